@@ -1,0 +1,111 @@
+package events
+
+import (
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Event is the body of a stored event: one of the types in the catalogue below.
+type Event interface{ event() }
+
+// Type is an event's name. The CloudEvents type is TypePrefix and this.
+type Type string
+
+// TypePrefix starts the CloudEvents type of every event and notice.
+const TypePrefix = "countersign."
+
+type entry struct {
+	name   Type
+	use    KeyUse
+	goType reflect.Type
+	decode func(jsontext.Value) (Event, error)
+}
+
+func define[E Event](name Type, use KeyUse) entry {
+	return entry{name, use, reflect.TypeFor[E](), func(body jsontext.Value) (Event, error) {
+		var e E
+		err := json.Unmarshal(body, &e)
+		return e, err
+	}}
+}
+
+// catalogue gives each event its stored name and the one key that may sign it.
+var catalogue = []entry{
+	define[Proposed]("proposed", ReviewKey),
+	define[Edited]("edited", ReviewKey),
+	define[Reopened]("reopened", ReviewKey),
+	define[Claimed]("claimed", ReviewKey),
+	define[Approved]("approved", ReviewKey),
+	define[Rejected]("rejected", ReviewKey),
+	define[Canceled]("canceled", ReviewKey),
+	define[Resolved]("resolved", ReviewKey),
+	define[Held]("held", ReviewKey),
+	define[HoldLifted]("hold-lifted", ReviewKey),
+	define[Viewed]("viewed", ReviewKey),
+	define[Tombstoned]("tombstoned", ReviewKey),
+	define[Closed]("closed", ReviewKey),
+	define[Purged]("purged", ReviewKey),
+
+	define[Escalated]("escalated", LedgerKey),
+	define[Expired]("expired", LedgerKey),
+	define[Denied]("authorization-denied", LedgerKey),
+	define[Prechecked]("prechecked", LedgerKey),
+	define[Intent]("intent", LedgerKey),
+	define[Renewed]("renewed", LedgerKey),
+	define[Outcome]("outcome", LedgerKey),
+	define[Reconciled]("reconciled", LedgerKey),
+
+	define[KeyAdded]("key-added", ReviewKey),
+	define[KeyRevoked]("key-revoked", ReviewKey),
+	define[Applied]("applied", ReviewKey),
+	define[PrincipalRevoked]("principal-revoked", ReviewKey),
+	define[PauseSet]("pause-set", ReviewKey),
+	define[SourceHoldSet]("source-hold-set", ReviewKey),
+	define[BudgetSpent]("budget-spent", ReviewKey),
+}
+
+var byName, byGoType = func() (map[Type]entry, map[reflect.Type]entry) {
+	names, types := map[Type]entry{}, map[reflect.Type]entry{}
+	for _, e := range catalogue {
+		names[e.name], types[e.goType] = e, e
+	}
+	return names, types
+}()
+
+// TypeOf names an event.
+func TypeOf(e Event) Type { return byGoType[reflect.TypeOf(e)].name }
+
+// KeyFor says which key signs an event.
+func KeyFor(e Event) KeyUse { return byGoType[reflect.TypeOf(e)].use }
+
+func (Proposed) event()         {}
+func (Edited) event()           {}
+func (Reopened) event()         {}
+func (Claimed) event()          {}
+func (Approved) event()         {}
+func (Rejected) event()         {}
+func (Canceled) event()         {}
+func (Resolved) event()         {}
+func (Held) event()             {}
+func (HoldLifted) event()       {}
+func (Viewed) event()           {}
+func (Tombstoned) event()       {}
+func (Closed) event()           {}
+func (Purged) event()           {}
+func (Escalated) event()        {}
+func (Expired) event()          {}
+func (Denied) event()           {}
+func (Prechecked) event()       {}
+func (Intent) event()           {}
+func (Renewed) event()          {}
+func (Outcome) event()          {}
+func (Reconciled) event()       {}
+func (KeyAdded) event()         {}
+func (KeyRevoked) event()       {}
+func (Applied) event()          {}
+func (PrincipalRevoked) event() {}
+func (PauseSet) event()         {}
+func (SourceHoldSet) event()    {}
+func (BudgetSpent) event()      {}

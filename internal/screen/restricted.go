@@ -1,0 +1,83 @@
+package screen
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// restrictedWords are matched against whole words of a member's name, alone or in pairs.
+var restrictedWords = map[string]string{
+	"password": "password", "passwd": "password", "passphrase": "password",
+	"secret": "secret", "clientsecret": "secret", "secretkey": "secret", "credential": "credential",
+	"apikey": "API key", "privatekey": "private key",
+	"accesstoken": "token", "refreshtoken": "token", "bearertoken": "token", "authtoken": "token",
+	"privatereasoning": "private reasoning", "providerbody": "provider body",
+	"rawstate": "raw state", "vaultlocator": "vault locator",
+}
+
+func restrictedName(name string) error {
+	previous := ""
+	for _, word := range words(name) {
+		for _, candidate := range [...]string{word, previous + word} {
+			if what, ok := restrictedWords[strings.TrimSuffix(candidate, "s")]; ok {
+				return fmt.Errorf("%w: a member is named like a %s; pass a reference and let the target's config hold the value", ErrRestricted, what)
+			}
+		}
+		previous = word
+	}
+	return nil
+}
+
+// words splits snake_case, kebab-case, camelCase and HTTPHeader names, in lower case.
+func words(name string) []string {
+	var out []string
+	for field := range strings.FieldsFuncSeq(name, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		runes, start := []rune(field), 0
+		for i := 1; i < len(runes); i++ {
+			nextIsLower := i+1 < len(runes) && unicode.IsLower(runes[i+1])
+			if unicode.IsUpper(runes[i]) && (unicode.IsLower(runes[i-1]) || nextIsLower) {
+				out, start = append(out, strings.ToLower(string(runes[start:i]))), i
+			}
+		}
+		out = append(out, strings.ToLower(string(runes[start:])))
+	}
+	return out
+}
+
+// shape is a kind of secret. The pattern runs only where the marker occurs, which
+// keeps the scan of a large action at the speed of a substring search.
+type shape struct {
+	what, marker string
+	pattern      *regexp.Regexp
+}
+
+func token(marker, rest string) shape {
+	return shape{"token", marker, regexp.MustCompile(`(?:^|[^A-Za-z0-9])` + regexp.QuoteMeta(marker) + rest)}
+}
+
+var shapes = []shape{
+	{"vault locator", "://", regexp.MustCompile(`(?i)vault://`)},
+	{"URL with a password", "@", regexp.MustCompile(`://[^\s/:@]+:[^\s/@]+@`)},
+	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY`)},
+	token("sk_live_", `[A-Za-z0-9]{10}`), token("sk_test_", `[A-Za-z0-9]{10}`), token("rk_live_", `[A-Za-z0-9]{10}`),
+	token("whsec_", `[A-Za-z0-9+/]{20}`), token("sk-", `(?:(?:proj|ant)-[A-Za-z0-9_-]{20}|[A-Za-z0-9]{20})`),
+	token("ghp_", `[A-Za-z0-9]{20}`), token("gho_", `[A-Za-z0-9]{20}`), token("ghs_", `[A-Za-z0-9]{20}`),
+	token("ghu_", `[A-Za-z0-9]{20}`), token("github_pat_", `\w{20}`), token("glpat-", `[\w-]{20}`),
+	token("xox", `[abprs]-[A-Za-z0-9-]{10}`), token("AKIA", `[A-Z0-9]{16}\b`), token("AIza", `[\w-]{35}`),
+	token("eyJ", `[\w-]{8,}\.eyJ[\w-]{8,}\.`), token("Bearer ", `[\w.~+/-]{24}`), token("SUA", `[A-Z2-7]{55}\b`),
+}
+
+func restrictedValue(text string) error {
+	const shortest = len("vault://")
+	if len(text) < shortest {
+		return nil
+	}
+	for _, s := range shapes {
+		if strings.Contains(text, s.marker) && s.pattern.MatchString(text) {
+			return fmt.Errorf("%w: a value looks like a %s", ErrRestricted, s.what)
+		}
+	}
+	return nil
+}
