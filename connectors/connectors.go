@@ -40,3 +40,10 @@ type Func func(ctx context.Context, effect Effect) events.Result
 
 // Call implements Connector.
 func (f Func) Call(ctx context.Context, effect Effect) events.Result { return f(ctx, effect) }
+
+// Addresser is a Connector that can say where its effects go, without any secret.
+// Each intent stores a digest of the address. If it has changed since, the effect
+// is not looked for at the new place, where it would seem absent.
+type Addresser interface {
+	Address() string
+}

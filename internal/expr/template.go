@@ -17,27 +17,44 @@ type part struct {
 // ParseTemplate checks a template whose expressions may use the named variables.
 func ParseTemplate(source string, variables ...string) (*Template, error) {
 	t := &Template{}
+	err := Scan(source,
+		func(literal string) { t.parts = append(t.parts, part{literal: literal}) },
+		func(inner string) error {
+			e, err := Compile(inner, variables...)
+			t.parts = append(t.parts, part{literal: inner, expr: e})
+			return err
+		})
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// Scan hands over a template's pieces of text and the sources of its expressions, in order.
+func Scan(source string, text func(string), expression func(string) error) error {
 	for rest := source; rest != ""; {
 		literal, after, found := strings.Cut(rest, "{")
-		t.parts = append(t.parts, part{literal: literal})
+		if literal != "" {
+			text(literal)
+		}
 		if !found {
 			break
 		}
 		if escaped, ok := strings.CutPrefix(after, "{"); ok {
-			t.parts, rest = append(t.parts, part{literal: "{"}), escaped
+			text("{")
+			rest = escaped
 			continue
 		}
 		inner, after, closed := strings.Cut(after, "}")
 		if !closed {
-			return nil, fmt.Errorf("%q has a { with no }", source)
+			return fmt.Errorf("%q has a { with no }", source)
 		}
-		e, err := Compile(inner, variables...)
-		if err != nil {
-			return nil, err
+		if err := expression(inner); err != nil {
+			return err
 		}
-		t.parts, rest = append(t.parts, part{literal: inner, expr: e}), after
+		rest = after
 	}
-	return t, nil
+	return nil
 }
 
 // Escaper makes a value safe for the place that it fills, or refuses it.
