@@ -158,3 +158,16 @@ type Resolved struct {
 	Happened bool   `json:"happened"`
 	Evidence string `json:"evidence"`
 }
+
+// Imported records work that an earlier system finished, so that it is not done again.
+type Imported struct {
+	By           string    `json:"by"`
+	ID           string    `json:"id"`
+	Kind         string    `json:"kind"`
+	ActionDigest Digest    `json:"action_digest"`
+	Result       Result    `json:"result"`
+	FinishedAt   time.Time `json:"finished_at"`
+	// Verification says how the journal's line was checked.
+	Verification string    `json:"verification"`
+	RetainUntil  time.Time `json:"retain_until,omitzero"`
+}

@@ -54,7 +54,8 @@ type Standing struct {
 	VerifyAt int64 `json:"verify_at,omitzero"`
 	// TimerAt is when the operation escalates or expires.
 	TimerAt int64 `json:"timer_at,omitzero"`
-	// DoubtAt is since when only a verifier or a person can say what happened.
+	// DoubtAt is from when only a verifier or a person can say what happened. It
+	// lies in the future while an attempt or a verification is still in good time.
 	DoubtAt int64 `json:"doubt_at,omitzero"`
 	// RetainUntil is the retention deadline of an operation that has ended.
 	RetainUntil int64 `json:"retain_until,omitzero"`
@@ -63,6 +64,9 @@ type Standing struct {
 	// Purged marks an operation of which only the marker remains.
 	Purged bool `json:"purged,omitzero"`
 }
+
+// InDoubt reports whether the operation belongs on the list of unknown outcomes.
+func (s Standing) InDoubt(nowMilli int64) bool { return s.DoubtAt != 0 && s.DoubtAt <= nowMilli }
 
 // ShelfOpen holds every operation that someone or something has yet to act on.
 const ShelfOpen = "open"

@@ -41,6 +41,7 @@ var catalogue = []entry{
 	define[Rejected]("rejected", ReviewKey),
 	define[Canceled]("canceled", ReviewKey),
 	define[Resolved]("resolved", ReviewKey),
+	define[Imported]("imported", ReviewKey),
 	define[Held]("held", ReviewKey),
 	define[HoldLifted]("hold-lifted", ReviewKey),
 	define[Viewed]("viewed", ReviewKey),
@@ -88,6 +89,7 @@ func (Approved) event()         {}
 func (Rejected) event()         {}
 func (Canceled) event()         {}
 func (Resolved) event()         {}
+func (Imported) event()         {}
 func (Held) event()             {}
 func (HoldLifted) event()       {}
 func (Viewed) event()           {}

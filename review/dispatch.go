@@ -1,0 +1,121 @@
+package review
+
+import (
+	"time"
+
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/ledger"
+)
+
+// NextAttemptAt is when the current version may next be attempted, or zero if it may not.
+func (o Operation) NextAttemptAt() time.Time {
+	v := o.Current()
+	switch {
+	case o.Status == events.StatusApproved && len(o.Unchecked()) == 0:
+		return v.ApprovedAt
+	case o.Status == events.StatusResuming && v.Ended == "":
+		return v.Effect.NextAttemptAt()
+	}
+	return time.Time{}
+}
+
+// Begin completes an intent of which the executor has filled in Target,
+// Authority, Executor, LeaseUntil and NonceDigest.
+func (o Operation) Begin(i events.Intent, now time.Time) (events.Event, error) {
+	v := o.Current()
+	i.Version, i.Attempt, i.Kind = v.Version, len(v.Effect.Attempts)+1, o.Kind
+	i.EffectID, i.ActionDigest, i.Correlation = v.EffectID, v.ActionDigest, v.Correlation
+	return o.decide(i, now)
+}
+
+func (o Operation) intended(i events.Intent, now time.Time) (Operation, error) {
+	v := o.Current()
+	effect, err := v.Effect.Begin(i, now)
+	switch {
+	case i.Version != v.Version || i.EffectID != v.EffectID || i.ActionDigest != v.ActionDigest:
+		return o, ledger.ErrOtherEffect
+	case o.Happened():
+		return o, ledger.ErrSettled
+	case v.ApprovedAt.IsZero() || v.Ended != "":
+		return o, ErrNotApproved
+	case err != nil:
+		return o, err
+	case !now.Before(v.Terms.ExpiresAt):
+		return o, ErrExpired
+	case len(o.Unchecked()) > 0:
+		return o, ErrUnchecked
+	}
+	v.Effect = effect
+	return o.with(v), nil
+}
+
+// Deny blocks the current version. It is a no-op if nothing more would run anyway.
+// An uncertain attempt stays uncertain, and is no longer resent.
+func (o Operation) Deny(d events.Denied, now time.Time) (events.Event, error) {
+	if !o.deniable() {
+		return nil, nil
+	}
+	d.Version = len(o.Versions)
+	return o.decide(d, now)
+}
+
+func (o Operation) deniable() bool { return o.Waiting() || !o.NextAttemptAt().IsZero() }
+
+func (o Operation) denied(d events.Denied) (Operation, error) {
+	v := o.Current()
+	if d.Version != v.Version || !o.deniable() {
+		return o, ErrEnded
+	}
+	v.Ended, v.Denial = events.StatusBlocked, d
+	return o.with(v), nil
+}
+
+// Unchecked lists the dispatched earlier versions that the target must be asked
+// about before the current, approved version runs.
+func (o Operation) Unchecked() []Version {
+	if o.Status != events.StatusApproved || o.Current().Prechecked {
+		return nil
+	}
+	var earlier []Version
+	for _, v := range o.Versions {
+		if len(v.Effect.Attempts) > 0 {
+			earlier = append(earlier, v)
+		}
+	}
+	return earlier
+}
+
+// Precheck takes one verdict for each version in Unchecked, asked at askedAt.
+// One present blocks the operation. A verdict that asking again could improve is a no-op.
+func (o Operation) Precheck(verdicts []events.Verdict, askedAt, now time.Time) (events.Event, error) {
+	unchecked := o.Unchecked()
+	if len(unchecked) == 0 || len(unchecked) != len(verdicts) {
+		return nil, nil
+	}
+	check, cleared := events.Prechecked{Version: len(o.Versions)}, true
+	for i, v := range unchecked {
+		check.Verdict = v.Effect.Trusted(verdicts[i], askedAt)
+		if check.Verdict.Answer == events.Present {
+			return o.decide(check, now)
+		}
+		// These versions failed definitely or by attestation, which stands where no verifier can speak.
+		unanswerable := check.Verdict.Reason == events.ReasonNoVerifier || check.Verdict.Reason == events.ReasonTargetChanged
+		cleared = cleared && (check.Verdict.Answer == events.Absent || unanswerable)
+	}
+	if !cleared {
+		return nil, nil
+	}
+	return o.decide(check, now)
+}
+
+func (o Operation) prechecked(p events.Prechecked) (Operation, error) {
+	v := o.Current()
+	if p.Version != v.Version || o.Status != events.StatusApproved {
+		return o, ErrNotApproved
+	}
+	if p.Verdict.Answer == events.Present {
+		return o.denied(events.Denied{Version: v.Version, Cause: events.CauseAlreadyHappened})
+	}
+	v.Prechecked = true
+	return o.with(v), nil
+}
