@@ -1,0 +1,165 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"countersign.example/countersign/internal/stream"
+)
+
+const (
+	maxWaiting      = 8192
+	maxWaitingBytes = 128 << 20
+	maxRound        = 512
+	maxRoundBytes   = 4 << 20
+
+	// An atomic batch costs about this many fsyncs, and this much besides for the server to stage it.
+	batchSyncs    = 4
+	batchOverhead = 2 * time.Millisecond
+)
+
+// committer sends waiting entries in rounds, so that those which arrive during
+// one round share the next. A lone entry is sent at once.
+type committer struct {
+	stream stream.Stream
+
+	mu      sync.Mutex
+	waiting []*write
+	bytes   int
+	running bool
+
+	// singleCost is a moving average of what an entry costs outside a batch. Only the running round uses it.
+	singleCost time.Duration
+}
+
+type write struct {
+	Entry
+	seq  uint64
+	err  error
+	done chan struct{}
+}
+
+func (w *write) finish(seq uint64, err error) {
+	w.seq, w.err = seq, err
+	close(w.done)
+}
+
+// commit tries an entry once, with the errors of stream.Publish.
+func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
+	w := &write{Entry: e, done: make(chan struct{})}
+	c.mu.Lock()
+	if len(c.waiting) >= maxWaiting || c.bytes >= maxWaitingBytes {
+		c.mu.Unlock()
+		return 0, ErrBusy
+	}
+	c.waiting, c.bytes = append(c.waiting, w), c.bytes+len(e.Data)
+	if !c.running {
+		c.running = true
+		// The rounds serve other callers too, and end when nothing waits.
+		go c.drain(context.WithoutCancel(ctx))
+	}
+	c.mu.Unlock()
+	select {
+	case <-w.done:
+		return w.seq, w.err
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}
+
+func (c *committer) drain(ctx context.Context) {
+	for round := c.take(); len(round) > 0; round = c.take() {
+		if c.worthBatching(round) {
+			round = c.sendBatch(ctx, round)
+			if len(round) > 0 {
+				round = c.dropLosers(ctx, round)
+			}
+			if c.worthBatching(round) {
+				round = c.sendBatch(ctx, round)
+			}
+		}
+		c.sendSingly(ctx, round)
+	}
+}
+
+// take removes the next round from the queue. The server cannot judge two
+// comparisons on one subject at once, so the second waits.
+func (c *committer) take() []*write {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var round, later []*write
+	taken, size := map[string]bool{}, 0
+	for _, w := range c.waiting {
+		if len(round) == maxRound || size >= maxRoundBytes || taken[w.Subject] {
+			later = append(later, w)
+			continue
+		}
+		round, taken[w.Subject], size = append(round, w), true, size+len(w.Data)
+	}
+	c.waiting, c.bytes, c.running = later, c.bytes-size, len(round) > 0
+	return round
+}
+
+func (c *committer) worthBatching(round []*write) bool {
+	if c.singleCost == 0 {
+		return len(round) > 4*batchSyncs
+	}
+	return time.Duration(len(round)-batchSyncs)*c.singleCost > batchOverhead
+}
+
+// sendBatch returns the round if the server refused it, since then nothing is stored and each entry may still win.
+func (c *committer) sendBatch(ctx context.Context, round []*write) []*write {
+	batch := make([]*nats.Msg, len(round))
+	for i, w := range round {
+		batch[i] = w.message()
+	}
+	seq, err := c.stream.PublishBatch(ctx, batch)
+	if errors.Is(err, stream.ErrWrongSequence) || errors.Is(err, stream.ErrInFlight) || stream.Refused(err) {
+		return round
+	}
+	for _, w := range round {
+		w.finish(seq, err)
+		seq++
+	}
+	return nil
+}
+
+// dropLosers fails the entries whose subject has moved on. The server does not say which of them sank a batch.
+func (c *committer) dropLosers(ctx context.Context, round []*write) []*write {
+	var mu sync.Mutex
+	var rest []*write
+	together(round, func(w *write) {
+		if head, err := c.stream.Last(ctx, w.Subject); err == nil && head.Seq > w.After {
+			w.finish(0, stream.ErrWrongSequence)
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		rest = append(rest, w)
+	})
+	return rest
+}
+
+func (c *committer) sendSingly(ctx context.Context, round []*write) {
+	if len(round) == 0 {
+		return
+	}
+	started := time.Now()
+	together(round, func(w *write) { w.finish(c.stream.Publish(ctx, w.message())) })
+	// The cap keeps one timeout from passing for a slow disk.
+	cost := min(time.Since(started)/time.Duration(len(round)), 2*batchOverhead)
+	c.singleCost += (cost - c.singleCost) / 8
+}
+
+func together(round []*write, do func(*write)) {
+	var group sync.WaitGroup
+	for _, w := range round[1:] {
+		group.Go(func() { do(w) })
+	}
+	do(round[0])
+	group.Wait()
+}

@@ -1,0 +1,74 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+var (
+	// ErrWrongSequence means that a compare-and-swap found another last message.
+	ErrWrongSequence = errors.New("the subject has another last message")
+	// ErrInFlight means that a compare-and-swap was not judged, because another write to its subject is under way.
+	ErrInFlight = errors.New("another write to the subject is in flight")
+)
+
+// Server error codes for which the client library has no name.
+const (
+	codeClusterNotAvailable jetstream.ErrorCode = 10008
+	codeNotLeader           jetstream.ErrorCode = 10009
+	codeWriteInFlight       jetstream.ErrorCode = 10164
+)
+
+var byCode = map[jetstream.ErrorCode]error{
+	jetstream.JSErrCodeMessageNotFound:         ErrNoMessage,
+	jetstream.JSErrCodeStreamNotFound:          ErrNoStream,
+	jetstream.JSErrCodeStreamWrongLastSequence: ErrWrongSequence,
+	codeWriteInFlight:                          ErrInFlight,
+	codeClusterNotAvailable:                    ErrUnreachable,
+	codeNotLeader:                              ErrUnreachable,
+}
+
+func translate(err error) error {
+	if errors.Is(err, nats.ErrNoResponders) {
+		return ErrUnreachable
+	}
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && byCode[refusal.ErrorCode] != nil {
+		return byCode[refusal.ErrorCode]
+	}
+	return err
+}
+
+// Refused reports whether the server said no for a reason that has no name in this package, such as a full disk.
+func Refused(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && refusal != nil
+}
+
+// Retry spaces out the tries of one request. Patience counts from the first failure.
+type Retry struct {
+	Patience time.Duration
+	deadline time.Time
+	pause    time.Duration
+}
+
+// Wait pauses before the next try, and reports whether there should be one.
+func (r *Retry) Wait(ctx context.Context) bool {
+	if r.deadline.IsZero() {
+		r.deadline = time.Now().Add(r.Patience)
+	}
+	r.pause = min(2*r.pause+time.Millisecond, 250*time.Millisecond)
+	return time.Now().Before(r.deadline) && Sleep(ctx, r.pause)
+}
+
+// Sleep waits, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
