@@ -1,0 +1,8 @@
+package config
+
+import _ "embed"
+
+// Starter is the config that a first `countersign serve` writes.
+//
+//go:embed starter.yaml
+var Starter []byte
