@@ -13,8 +13,8 @@ type Selection struct {
 	Project string
 	// Status is empty for every status.
 	Status events.Status
-	// Doubts keeps only operations in doubt, ordered by how long they have been.
-	Doubts bool
+	// InDoubtAt, if set, keeps only what is in doubt at that time, ordered by how long it has been.
+	InDoubtAt int64
 }
 
 // stride is how many rows are copied under one hold of the lock.
@@ -24,14 +24,16 @@ const stride = 128
 // while the caller runs, so a row that changes meanwhile may show either way.
 func (o *Open) Rows(s Selection, after Key) iter.Seq2[Key, projections.Row] {
 	scope, key := events.Scope{Tenant: o.tenant, Project: s.Project}, byCreation
-	if s.Doubts {
+	if s.InDoubtAt != 0 {
 		key = byDoubt
 	}
 	return func(yield func(Key, projections.Row) bool) {
 		for at, more := after, true; more; {
 			entries := o.next(s, key, at)
 			for _, e := range entries {
-				at = key(e)
+				if at = key(e); s.InDoubtAt != 0 && at.At > s.InDoubtAt {
+					return
+				}
 				if row := e.row(scope); (s.Status == "" || s.Status == row.Standing.Status) && !yield(at, row) {
 					return
 				}
@@ -66,7 +68,7 @@ func (o *Open) trees(s Selection) []*tree {
 	if p == nil {
 		return nil
 	}
-	if s.Doubts {
+	if s.InDoubtAt != 0 {
 		return []*tree{p.doubts}
 	}
 	var trees []*tree
@@ -78,15 +80,24 @@ func (o *Open) trees(s Selection) []*tree {
 	return trees
 }
 
-// Count returns the number of rows of one status, or in doubt, and the time by which the oldest is ordered.
+// Count returns the number of selected rows, and the time by which the oldest is ordered.
 func (o *Open) Count(s Selection) (rows int, oldest int64) {
+	for key := range o.Rows(s, Key{}) {
+		if rows++; rows == 1 {
+			oldest = key.At
+		}
+		if s.InDoubtAt == 0 {
+			return o.size(s), oldest
+		}
+	}
+	return rows, oldest
+}
+
+func (o *Open) size(s Selection) (rows int) {
 	o.mu.RLock()
+	defer o.mu.RUnlock()
 	for _, t := range o.trees(s) {
 		rows += t.Len()
 	}
-	o.mu.RUnlock()
-	for key := range o.Rows(s, Key{}) {
-		return rows, key.At
-	}
-	return rows, 0
+	return rows
 }

@@ -61,18 +61,27 @@ func (o *Open) Advance(seq uint64) {
 	maps.DeleteFunc(o.ahead, func(_ events.Address, at uint64) bool { return at <= seq })
 }
 
-// Follow takes a row from the log or a snapshot, and reports whether it was news.
+// Restore takes a row from a snapshot.
+func (o *Open) Restore(row projections.Row) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.setIfNewer(row)
+}
+
+// Follow takes the next row from the log, and reports whether it was news.
 func (o *Open) Follow(row projections.Row) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.newest(row.Address) >= row.Seq {
-		return false
+	o.position = row.Seq
+	return o.setIfNewer(row)
+}
+
+func (o *Open) setIfNewer(row projections.Row) bool {
+	newer := row.Seq > o.newest(row.Address)
+	if newer {
+		o.set(row)
 	}
-	o.set(row)
-	if row.Seq > o.position && !row.Open() && o.ahead[row.Address] != 0 {
-		o.ahead[row.Address] = row.Seq
-	}
-	return true
+	return newer
 }
 
 // Put takes the row of an event that this process has stored or replayed, and

@@ -1,0 +1,192 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/stream"
+	"countersign.example/countersign/projections"
+)
+
+const (
+	followRetry = 500 * time.Millisecond
+	// parallelFrom is the size of chunk from which verifying on every core pays.
+	parallelFrom = 32
+)
+
+// follow keeps the index of open operations current until ctx ends.
+func (t *Tenant) follow(ctx context.Context) {
+	var last string
+	for restored := false; ctx.Err() == nil; stream.Sleep(ctx, followRetry) {
+		var err error
+		if !restored {
+			err = t.restore(ctx)
+			restored = err == nil
+		}
+		if restored {
+			err = t.tail(ctx)
+		}
+		if err != nil && ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			t.logger.Warn("cannot follow the log; trying again", "error", err)
+		}
+	}
+}
+
+// restore starts the index from the bucket, where that is usable, so that a start reads only the log's end.
+func (t *Tenant) restore(ctx context.Context) error {
+	checkpoint, noBucket := t.bucket.Checkpoint(ctx)
+	end, err := t.log.LastSeq(ctx)
+	if err != nil {
+		return err
+	}
+	var from uint64
+	if noBucket == nil && checkpoint.Seq <= end {
+		if from, err = t.bucket.Snapshot(ctx, t.open.Restore); err != nil && ctx.Err() == nil {
+			t.logger.Warn("cannot read the index; reading the whole log instead", "error", err)
+		}
+	}
+	if _, err := t.Control(ctx); err != nil {
+		return err
+	}
+	t.filed.Store(from)
+	t.open.Advance(from)
+	t.feed.advance(from, nil)
+	return nil
+}
+
+func (t *Tenant) tail(ctx context.Context) error {
+	end, err := t.end(ctx)
+	if err != nil {
+		return err
+	}
+	t.goLiveAt(end)
+	return t.log.Follow(ctx, t.Position(), func(chunk []events.Stored) error {
+		err := t.absorb(ctx, chunk)
+		t.goLiveAt(end)
+		return err
+	})
+}
+
+// end is a position at which the index holds all that was stored before the call.
+func (t *Tenant) end(ctx context.Context) (uint64, error) {
+	position := t.Position()
+	if next, err := t.log.Next(ctx, ">", position); err != nil || next.Seq == 0 {
+		return position, err
+	}
+	return t.log.LastSeq(ctx)
+}
+
+func (t *Tenant) goLiveAt(end uint64) {
+	if t.Position() >= end && !t.live.Swap(true) {
+		t.announceReset()
+	}
+}
+
+func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
+	control := events.ControlAddress(t.name).Subject()
+	for _, s := range chunk {
+		if s.Subject == control && s.Seq > t.control.state.Load().seen {
+			if _, err := t.Control(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	readings := t.read(chunk)
+	changes := changesOf(readings)
+	for _, c := range changes {
+		if !c.Open() || len(c.Refs) > 0 || (c.From != "" && c.From != events.ShelfOpen) || c.Unreadable {
+			t.filed.Store(c.Seq)
+		}
+	}
+	last := chunk[len(chunk)-1].Seq
+	t.feed.advance(last, changes)
+	for _, r := range readings {
+		if r.change.Seq == 0 || r.change.Unreadable {
+			continue
+		}
+		t.advanceCached(r)
+		if t.open.Follow(r.change.Row) {
+			t.announce(r.change.Row)
+		}
+	}
+	t.open.Advance(last)
+	return nil
+}
+
+// advanceCached keeps cached operations at the head, so that a process which
+// did not write an event need not read it again.
+func (t *Tenant) advanceCached(r reading) {
+	address := r.change.Address
+	op, cached := t.Cached(address)
+	switch {
+	case r.err != nil:
+		t.logger.Error("a message does not verify", "subject", address.Subject(), "seq", r.change.Seq, "error", r.err)
+	case op.Head.Seq >= r.change.Seq, !cached && (r.record.Prev.Seq != 0 || !t.Live()):
+		return
+	default:
+		if next, err := op.Apply(r.record); err == nil {
+			t.store.operations.put(address, next, next.Size(), next.Head.Seq)
+			return
+		}
+	}
+	t.store.operations.remove(address)
+}
+
+// reading is one message of the log, opened. Its change is zero unless it is on an operation's subject.
+type reading struct {
+	record events.Record
+	err    error
+	change projections.Change
+}
+
+// read verifies messages, all of whose keys the cached control state knows.
+func (t *Tenant) read(chunk []events.Stored) []reading {
+	readings, keys := make([]reading, len(chunk)), t.CachedControl().Keys
+	stripes := 1
+	if len(chunk) >= parallelFrom {
+		stripes = runtime.GOMAXPROCS(0)
+	}
+	stripe := func(first int) {
+		for i := first; i < len(chunk); i += stripes {
+			readings[i] = t.readOne(chunk[i], keys)
+		}
+	}
+	var group sync.WaitGroup
+	for first := 1; first < stripes; first++ {
+		group.Go(func() { stripe(first) })
+	}
+	stripe(0)
+	group.Wait()
+	return readings
+}
+
+func (t *Tenant) readOne(s events.Stored, keys events.Keyring) (r reading) {
+	address, err := events.ParseSubject(s.Subject)
+	if err != nil || t.check(address, true) != nil {
+		return r
+	}
+	switch r.record, r.err = t.verify(s, keys); {
+	case r.err == nil:
+		r.change = projections.ChangeOf(r.record)
+	case errors.Is(r.err, events.ErrNewerFormat):
+		r.change = projections.Change{Row: projections.Row{Address: address, Seq: s.Seq}, Unreadable: true}
+	default:
+		r.change = projections.Quarantine(address, s.Seq)
+	}
+	return r
+}
+
+func changesOf(readings []reading) []projections.Change {
+	changes := make([]projections.Change, 0, len(readings))
+	for _, r := range readings {
+		if r.change.Seq != 0 {
+			changes = append(changes, r.change)
+		}
+	}
+	return changes
+}
