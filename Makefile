@@ -1,0 +1,43 @@
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+NATS_CLI := github.com/nats-io/natscli/nats@v0.5.0
+TOOLS ?= $(CURDIR)/bin/tools
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo test race lint format tools ci clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the CLI and the four pools into bin/
+	go build -o bin/ ./cmd/...
+
+demo: ## Approve a refund, kill its worker mid-call, and count the refunds
+	go run ./cmd/countersign demo
+
+test: ## Run the tests
+	go test ./...
+
+race: ## Run the tests under the race detector
+	go test -race ./...
+
+lint: $(TOOLS)/golangci-lint ## Check formatting, go vet and golangci-lint
+	@files=$$(gofmt -l .); test -z "$$files" || { echo "run 'make format' on: $$files"; exit 1; }
+	go vet ./...
+	$(TOOLS)/golangci-lint run
+
+format: ## Format the code
+	gofmt -w .
+
+tools: $(TOOLS)/golangci-lint $(TOOLS)/nats ## Install the pinned linter and the nats CLI into bin/tools/
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install $(GOLANGCI_LINT)
+
+$(TOOLS)/nats:
+	GOBIN=$(TOOLS) go install $(NATS_CLI)
+
+ci: ## Run all that CI runs
+	.ci/run
+
+clean: ## Remove what the other targets built
+	rm -rf bin
