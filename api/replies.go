@@ -31,6 +31,8 @@ type Entry struct {
 // Timeline is an operation's events, oldest first.
 type Timeline struct {
 	Events []Entry `json:"events"`
+	// More says that the rest did not fit: ask again after the last revision.
+	More bool `json:"more,omitzero"`
 }
 
 // Dossier is all that is stored about an operation.

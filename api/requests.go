@@ -69,7 +69,7 @@ type AwaitRequest struct {
 // Page sizes.
 const (
 	DefaultLimit = 50
-	MaxLimit     = 500
+	MaxLimit     = 200
 )
 
 // ListRequest selects a page of operations.
@@ -84,6 +84,12 @@ type ListRequest struct {
 	Decidable bool   `json:"decidable,omitzero"`
 	Limit     int    `json:"limit,omitzero"`
 	Cursor    string `json:"cursor,omitzero"`
+}
+
+// HistoryRequest asks for an operation's events after the given revision.
+type HistoryRequest struct {
+	Ref
+	After int `json:"after,omitzero"`
 }
 
 // ViewRequest asks for the sensitive view of an operation.

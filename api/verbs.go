@@ -32,8 +32,8 @@ var (
 	Get      = Verb[Ref, Operation]{"get", "Read an operation"}
 	Await    = Verb[AwaitRequest, Operation]{"await", "Wait until an operation needs no more waiting"}
 	List     = Verb[ListRequest, Page]{"list", "List operations, oldest first"}
-	History  = Verb[Ref, Timeline]{"history", "Read an operation's events"}
-	Export   = Verb[Ref, Dossier]{"export", "Export an operation with its events, even if deleted"}
+	History  = Verb[HistoryRequest, Timeline]{"history", "Read an operation's events"}
+	Export   = Verb[HistoryRequest, Dossier]{"export", "Export an operation with its events, even if deleted"}
 	View     = Verb[ViewRequest, SensitiveView]{"view", "Read sensitive content from the host's source, on the record"}
 	Lookup   = Verb[LookupRequest, Presence]{"lookup", "Ask the ledger whether an effect happened"}
 	Describe = Verb[struct{}, Description]{"describe", "Read your roles and the project's action kinds"}

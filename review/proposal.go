@@ -111,7 +111,18 @@ func (o Operation) Reopenable(now time.Time) error {
 
 // Happened reports whether any version took effect.
 func (o Operation) Happened() bool {
-	return o.Imported != nil || slices.ContainsFunc(o.Versions, func(v Version) bool { return v.Effect.State() == ledger.Succeeded })
+	_, ok := o.Succeeded()
+	return ok || o.Imported != nil
+}
+
+// Succeeded finds the version that took effect.
+func (o Operation) Succeeded() (Version, bool) {
+	for _, v := range o.Versions {
+		if v.Effect.State() == ledger.Succeeded {
+			return v, true
+		}
+	}
+	return Version{}, false
 }
 
 // Reopen asks again, in place of the named version.
