@@ -1,8 +1,6 @@
 package targets
 
 import (
-	"cmp"
-
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
@@ -33,7 +31,7 @@ func Build(name string, config Config, env Env) (*Target, error) {
 	t := &Target{
 		Terms:       config.terms(name),
 		Timeout:     config.Timeout.Or(DefaultTimeout),
-		Concurrency: cmp.Or(config.Concurrency, DefaultConcurrency),
+		Concurrency: config.concurrency(),
 		secrets:     &secret.Reader{Dir: env.Dir},
 	}
 	if config.Rate > 0 {

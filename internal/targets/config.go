@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"countersign.example/countersign/connectors/httpcall"
+	"countersign.example/countersign/connectors/natscall"
+	"countersign.example/countersign/connectors/postgres"
+	"countersign.example/countersign/connectors/smtp"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/invalid"
 	"countersign.example/countersign/verifiers/httpcheck"
@@ -21,6 +24,9 @@ const (
 	DefaultLag         = 2 * time.Second
 	DefaultMaxAttempts = 5
 	DefaultBackoff     = 500 * time.Millisecond
+	// DefaultSessions is the concurrency of postgres and smtp targets, where each call
+	// holds one of the server's few sessions (100 on a stock PostgreSQL).
+	DefaultSessions = 16
 )
 
 // maxAttempts keeps a backoff that doubles within the range of a duration.
@@ -41,14 +47,19 @@ type Config struct {
 	MaxAttempts int              `yaml:"max_attempts"`
 	Backoff     events.Duration  `yaml:"backoff"`
 
-	HTTP *httpcall.Config `yaml:"http"`
+	HTTP     *httpcall.Config `yaml:"http"`
+	Postgres *postgres.Config `yaml:"postgres"`
+	SMTP     *smtp.Config     `yaml:"smtp"`
+	NATS     *natscall.Config `yaml:"nats"`
 
 	Verify Verify `yaml:"verify"`
 }
 
 // Verify chooses a target's verifier.
 type Verify struct {
-	HTTP *httpcheck.Config `yaml:"http"`
+	HTTP     *httpcheck.Config    `yaml:"http"`
+	Postgres *postgres.Connection `yaml:"postgres"`
+	NATS     *natscall.Config     `yaml:"nats"`
 }
 
 // HasConnector reports whether the config says how to call the target.
@@ -73,8 +84,17 @@ func (c Config) validateLimits() error {
 		return invalid.At(fmt.Errorf("must be from 1 to %d", maxAttempts), "max_attempts")
 	case c.Backoff.Std() > time.Hour:
 		return invalid.At(errors.New("must be at most 1h, since it doubles with each attempt"), "backoff")
+	case c.SMTP != nil && c.DedupeWindow != 0:
+		return invalid.At(errors.New("mail servers deliver a repeated mail again; remove the window"), "dedupe_window")
 	}
 	return nil
+}
+
+func (c Config) concurrency() int {
+	if c.Postgres != nil || c.SMTP != nil {
+		return cmp.Or(c.Concurrency, DefaultSessions)
+	}
+	return cmp.Or(c.Concurrency, DefaultConcurrency)
 }
 
 func (c Config) terms(name string) events.TargetTerms {
