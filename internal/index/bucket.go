@@ -50,13 +50,20 @@ func (b Bucket) Ensure(ctx context.Context, replicas int) error {
 	})
 }
 
-// Drop deletes the bucket.
-func (b Bucket) Drop(ctx context.Context) error {
-	js, err := jetstream.New(b.stream.Conn)
-	if err != nil {
-		return err
+// Clear removes every key if the checkpoint is still at from. Unlike deleting
+// the bucket, it needs no right that could also delete a log.
+func (b Bucket) Clear(ctx context.Context, from Checkpoint) error {
+	m := b.checkpointMessage(from, 0)
+	m.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupAll)
+	_, err := b.stream.Publish(ctx, m)
+	return err
+}
+
+func (b Bucket) checkpointMessage(from Checkpoint, seq uint64) *nats.Msg {
+	return &nats.Msg{
+		Subject: b.prefix + projections.CheckpointKey, Data: strconv.AppendUint(nil, seq, 10),
+		Header: nats.Header{stream.HeaderAfter: {strconv.FormatUint(from.revision, 10)}},
 	}
-	return js.DeleteStream(ctx, b.stream.Name)
 }
 
 // Checkpoint says how much of the log the bucket reflects.
@@ -87,10 +94,7 @@ func (b Bucket) Commit(ctx context.Context, from Checkpoint, seq uint64, writes 
 		}
 		batch = append(batch, m)
 	}
-	first, err := b.stream.PublishBatch(ctx, append(batch, &nats.Msg{
-		Subject: b.prefix + projections.CheckpointKey, Data: strconv.AppendUint(nil, seq, 10),
-		Header: nats.Header{stream.HeaderAfter: {strconv.FormatUint(from.revision, 10)}},
-	}))
+	first, err := b.stream.PublishBatch(ctx, append(batch, b.checkpointMessage(from, seq)))
 	if err != nil {
 		return Checkpoint{}, fmt.Errorf("write to %s: %w", b.stream.Name, err)
 	}

@@ -27,7 +27,7 @@ const (
 )
 
 // idleCheck is how long a silent consumer is trusted before the leader is asked whether it has missed something.
-const idleCheck = 2 * time.Second
+const idleCheck = time.Second
 
 // Follow hands over messages in order, as many at a time as have arrived. It
 // returns an error when the consumer is lost; the caller resumes where it was.
