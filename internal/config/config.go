@@ -84,7 +84,7 @@ func Load(path string) (*Config, error) {
 
 // Parse checks the content of a file whose name is used in errors.
 func Parse(name string, data []byte) (*Config, error) {
-	c := &Config{source: &source{name: name, lines: map[string]int{}}}
+	c := &Config{source: &source{name: name, text: data, lines: map[string]int{}}}
 	if err := c.source.decode(data, c); err != nil {
 		return nil, err
 	}
@@ -96,6 +96,9 @@ func Parse(name string, data []byte) (*Config, error) {
 	}
 	return c, nil
 }
+
+// Text is the content that the config was parsed from.
+func (c *Config) Text() []byte { return c.source.text }
 
 // Scopes lists every project, in order.
 func (c *Config) Scopes() []events.Scope {

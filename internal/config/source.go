@@ -19,6 +19,7 @@ import (
 // source remembers on which line each path of keys and indexes stands.
 type source struct {
 	name  string
+	text  []byte
 	lines map[string]int
 }
 
