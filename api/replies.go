@@ -138,6 +138,8 @@ type Applied struct {
 	// BlockCount is how many open operations the change blocks; Blocks lists up to MaxLimit of them.
 	BlockCount int    `json:"block_count"`
 	Blocks     []Item `json:"blocks,omitempty"`
+	// Unlisted are active principals that the request left out. Only a revocation ends one.
+	Unlisted []string `json:"unlisted,omitempty"`
 }
 
 // Principal is a principal and whether it was revoked.

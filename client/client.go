@@ -35,6 +35,7 @@ var ErrNoAnswer = errors.New("no answer from the review service")
 type Client struct {
 	conn   *nats.Conn
 	caller api.Caller
+	onWait func(api.Operation)
 }
 
 // Connect opens a connection, which it keeps up until Close. Options, such as

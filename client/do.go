@@ -49,6 +49,7 @@ const finishTimeout = 2 * time.Minute
 // a success; the Result it returns carries the receipt. The request's Nonce is ignored.
 func (c *Client) Do(ctx context.Context, request api.BeginRequest, run func(context.Context, Attempt) (events.Result, error)) (api.Operation, error) {
 	var runErr error
+	var told string
 	for {
 		request.Nonce = rand.Text()
 		asked := time.Now()
@@ -71,11 +72,19 @@ func (c *Client) Do(ctx context.Context, request api.BeginRequest, run func(cont
 		case op.Next == api.NextVerify && op.Verdict.Answer != "":
 			return op, ErrUnknownOutcome
 		}
+		if c.onWait != nil && op.Advice != told {
+			told = op.Advice
+			c.onWait(op)
+		}
 		if err := c.waitForChange(ctx, op); err != nil {
 			return op, err
 		}
 	}
 }
+
+// OnWait sets a function that Do calls when it starts to wait for something new.
+// Set it before the client is shared.
+func (c *Client) OnWait(notify func(api.Operation)) { c.onWait = notify }
 
 // waitForChange returns when begin may have something new to say.
 func (c *Client) waitForChange(ctx context.Context, op api.Operation) error {

@@ -43,3 +43,11 @@ func (l Lifecycle) Hides(created, pinned, now time.Time) bool {
 	deadline := l.Deadline(created, pinned)
 	return l != Lifecycle{} && !deadline.IsZero() && !now.Before(deadline)
 }
+
+// DefaultRetainUntil is the default tier's retention deadline, or zero if it has none.
+func (p *Policy) DefaultRetainUntil(now time.Time) time.Time {
+	if retention := p.Lifecycle.retention(p.tiers[DefaultTier]); retention != 0 {
+		return now.Add(retention.Std())
+	}
+	return time.Time{}
+}

@@ -71,6 +71,15 @@ func Malformed(err error) error {
 	return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
 }
 
+// Line is the line of data at which a JSON syntax error lies.
+func Line(data []byte, err error) int {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok {
+		return 1
+	}
+	return 1 + bytes.Count(data[:min(int(syntax.ByteOffset), len(data))], []byte("\n"))
+}
+
 // Quote shows a caller's name for something in a message, unless it is long or restricted.
 func Quote(name string) string {
 	if Text(name, events.MaxNameLength) != nil {

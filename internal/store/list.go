@@ -36,8 +36,10 @@ type ListQuery struct {
 	Status events.Status
 	// Doubts keeps only the operations in doubt, longest first.
 	Doubts bool
-	Cursor string
-	Limit  int
+	// OpenOnly leaves out the operations that have ended.
+	OpenOnly bool
+	Cursor   string
+	Limit    int
 	// Match, if set, keeps only some rows.
 	Match func(events.Standing) bool
 }
@@ -79,7 +81,7 @@ func (t *Tenant) List(ctx context.Context, q ListQuery) (Page, error) {
 	if events.CheckName(q.Project) != nil {
 		return Page{}, nil
 	}
-	withFinished := !q.Doubts && (q.Status == "" || slices.Contains(projections.FinalStatuses(), q.Status))
+	withFinished := !q.Doubts && !q.OpenOnly && (q.Status == "" || slices.Contains(projections.FinalStatuses(), q.Status))
 	_, err = t.catchUp(ctx, withFinished)
 	page := Page{Lagging: errors.Is(err, ErrLagging)}
 	if err != nil && !page.Lagging {
