@@ -20,6 +20,9 @@ import (
 // FlushSubject asks the projectors to write the tenant named in the body now, because a reader waits.
 const FlushSubject = "countersign.pool.flush"
 
+// VerifySubject asks the reconcilers to put the operation whose subject is in the body to its verifier now.
+const VerifySubject = "countersign.pool.verify"
+
 const (
 	defaultLimit = 50
 	// scanBudget bounds the work of a page whose filter matches little. A finished row costs a request.
@@ -173,6 +176,12 @@ func (t *Tenant) Find(ctx context.Context, project, ref string) ([]events.Addres
 		return nil, errors.Join(ErrLagging, err, checkErr)
 	}
 	return found, nil
+}
+
+// CatchUp waits until EachOpen reflects all that was stored before the call, or fails with ErrLagging.
+func (t *Tenant) CatchUp(ctx context.Context) error {
+	_, err := t.catchUp(ctx, false)
+	return err
 }
 
 // catchUp waits until the open rows, and if asked the bucket, reflect all that

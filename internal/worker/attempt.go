@@ -50,6 +50,8 @@ func (a *attempt) run(stopping context.Context) error {
 	case began && errors.Is(err, store.ErrUncertain):
 		// If the intent is there, we know that no call followed; saying so spares a doubt.
 		return errors.Join(err, a.record(stopping, connectors.NotSent(events.ClassLeaseLapsed), events.Verdict{}))
+	case refused(err):
+		return nil // Not yet, or no longer: the row says when to look again.
 	case !began || !stored:
 		return err
 	}
@@ -158,14 +160,13 @@ func (a *attempt) record(stopping context.Context, result events.Result, verdict
 			}
 			return op.Finish(a.intent, result, verdict, now)
 		})
-		_, refused := errors.AsType[*review.Refusal](err)
 		switch {
 		case err == nil:
 			return nil
 		case errors.Is(err, store.ErrTooLarge) && !result.Dropped:
 			result, verdict = events.Result{Outcome: result.Outcome, NotProcessed: result.NotProcessed, Dropped: true}, events.Verdict{}
-		case !refused && stream.Sleep(stopping, 250*time.Millisecond):
-		case refused || a.store.Options().Conn.IsClosed() || !retry.Wait(ctx):
+		case !refused(err) && stream.Sleep(stopping, 250*time.Millisecond):
+		case refused(err) || a.store.Options().Conn.IsClosed() || !retry.Wait(ctx):
 			a.store.Options().Log.Error("an outcome could not be stored", "subject", a.Row.Address.Subject(),
 				"effect_id", a.intent.EffectID, "attempt", a.intent.Attempt, "outcome", result.Outcome, "error", err)
 			return fmt.Errorf("store the outcome: %w", err)
@@ -181,4 +182,9 @@ func (a *attempt) isStoredIn(op review.Operation) bool {
 	}
 	stored := v.Effect.Attempts[a.intent.Attempt-1]
 	return stored.Executor == a.executor && stored.LeaseUntil.Equal(a.intent.LeaseUntil)
+}
+
+func refused(err error) bool {
+	refusal, ok := errors.AsType[*review.Refusal](err)
+	return ok && refusal != nil
 }

@@ -63,14 +63,43 @@ func placesThree(ctx context.Context, conn *nats.Conn) bool {
 }
 
 // Connect opens another connection, as a second process would.
-func Connect(t testing.TB, url string) *nats.Conn {
+func Connect(t testing.TB, url string, options ...nats.Option) *nats.Conn {
 	t.Helper()
-	conn, err := nats.Connect(url, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))
+	conn, err := nats.Connect(url, append(options, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(conn.Close)
 	return conn
+}
+
+// OnWrite shows a test all that a connection is about to send. The test may delay it, or change it in place.
+func OnWrite(see func(outgoing []byte)) nats.Option { return nats.SetCustomDialer(tap{see: see}) }
+
+type tap struct {
+	net.Conn
+	see func([]byte)
+}
+
+func (t tap) Dial(network, address string) (conn net.Conn, err error) {
+	t.Conn, err = new(net.Dialer).DialContext(context.Background(), network, address)
+	return &t, err
+}
+
+func (t tap) Write(outgoing []byte) (int, error) {
+	t.see(outgoing)
+	return t.Conn.Write(outgoing)
+}
+
+// EachSize runs a test against one server and against a cluster of three.
+func EachSize(t *testing.T, test func(t *testing.T, conn *nats.Conn, replicas int)) {
+	t.Helper()
+	for replicas, start := range map[int]func(testing.TB) *nats.Conn{1: Start, 3: Cluster} {
+		t.Run(fmt.Sprintf("R%d", replicas), func(t *testing.T) {
+			t.Parallel()
+			test(t, start(t), replicas)
+		})
+	}
 }
 
 // Eventually waits for a condition and fails the test if it does not come to hold.
