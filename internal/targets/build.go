@@ -29,7 +29,7 @@ func Build(name string, config Config, env Env) (*Target, error) {
 		return nil, err
 	}
 	t := &Target{
-		Terms:       config.terms(name),
+		Terms:       config.Terms(name),
 		Timeout:     config.Timeout.Or(DefaultTimeout),
 		Concurrency: config.concurrency(),
 		secrets:     &secret.Reader{Dir: env.Dir},

@@ -97,7 +97,8 @@ func (c Config) concurrency() int {
 	return cmp.Or(c.Concurrency, DefaultConcurrency)
 }
 
-func (c Config) terms(name string) events.TargetTerms {
+// Terms are what an intent records of the target, but for its digest.
+func (c Config) Terms(name string) events.TargetTerms {
 	lag := events.Duration(DefaultLag)
 	if c.Lag != nil {
 		lag = *c.Lag
