@@ -51,6 +51,7 @@ func standalone(t *testing.T, set *keys.Set, file, old, with string) string {
 }
 
 func TestRolesRefuseAnUnsafeServer(t *testing.T) {
+	t.Parallel()
 	set := must(keys.Generate())
 	for _, c := range []struct{ name, file, old, new, want string }{
 		{"as shipped", "server.conf", "", "", ""},
@@ -70,6 +71,7 @@ func TestRolesRefuseAnUnsafeServer(t *testing.T) {
 }
 
 func TestEmbeddedServerPassesTheSameCheck(t *testing.T) {
+	t.Parallel()
 	set := must(keys.Generate())
 	s := must(broker.Start(t.TempDir(), "127.0.0.1:0", set, quiet))
 	dialer := broker.Dialer{URL: s.URL(), Keys: set, Log: quiet}
