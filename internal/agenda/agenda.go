@@ -37,6 +37,8 @@ type Task struct {
 	MinBackoff, MaxBackoff time.Duration
 	// Once makes a job that succeeds the last until its row or the control state changes.
 	Once bool
+	// NudgeSubject, if set, is where a person's request to end a backoff arrives.
+	NudgeSubject string
 }
 
 // Job is one run of a task on one operation.
@@ -84,6 +86,7 @@ type agenda struct {
 func (a *agenda) run(ctx context.Context) {
 	a.start = func(it *item, l *lane) { a.jobs.Go(func() { a.work(ctx, it, l) }) }
 	defer a.stop()
+	defer a.listenForNudges(ctx)()
 	defer a.store.Listen(store.Listener{Row: a.offer, Reset: func(t *store.Tenant) { a.markStale(t) }})()
 	markAll := func() { a.markStale(a.store.Tenants()...) }
 	a.pool.notify(markAll)

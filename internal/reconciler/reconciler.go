@@ -44,7 +44,7 @@ func (r *Reconciler) Run(ctx context.Context) error {
 	onLog := func(projections.Row) int { return logJobs }
 	return agenda.Run(ctx, agenda.NewPool(r.options.Store, "reconciler"),
 		agenda.Task{
-			Name: "verify", Due: r.verifyAt, Limit: r.verifyLimit, Do: r.verify,
+			Name: "verify", Due: r.verifyAt, Limit: r.verifyLimit, Do: r.verify, NudgeSubject: store.VerifySubject,
 			MinBackoff: 250 * time.Millisecond, MaxBackoff: 5 * time.Minute,
 		},
 		agenda.Task{

@@ -1,0 +1,137 @@
+package service
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"countersign.example/countersign/api"
+	"countersign.example/countersign/internal/screen"
+)
+
+var endpointsByName = byName(
+	endpoint(api.Propose, (*call).propose),
+	endpoint(api.Claim, (*call).claim),
+	endpoint(api.Approve, (*call).approve),
+	endpoint(api.Reject, (*call).reject),
+	endpoint(api.Edit, (*call).edit),
+	endpoint(api.Escalate, (*call).escalate),
+	endpoint(api.Cancel, (*call).cancel),
+	endpoint(api.Reopen, (*call).reopen),
+	endpoint(api.ReopenBlocked, (*call).reopenBlocked),
+
+	endpoint(api.Get, (*call).get),
+	endpoint(api.Await, (*call).await),
+	endpoint(api.List, (*call).list),
+	endpoint(api.History, (*call).history),
+	endpoint(api.Export, (*call).export),
+	endpoint(api.View, (*call).view),
+	endpoint(api.Lookup, (*call).lookup),
+	endpoint(api.Describe, (*call).describe),
+
+	endpoint(api.Begin, (*call).begin),
+	endpoint(api.Renew, (*call).renew),
+	endpoint(api.Finish, (*call).finish),
+	endpoint(api.Resolve, (*call).resolve),
+	endpoint(api.Verify, (*call).verify),
+	endpoint(api.Compensate, (*call).compensate),
+	endpoint(api.Import, (*call).importJournal),
+
+	endpoint(api.Hold, (*call).hold),
+	endpoint(api.HoldSource, (*call).holdSource),
+	endpoint(api.Delete, (*call).delete),
+	endpoint(api.Purge, (*call).purge),
+	endpoint(api.Erase, (*call).erase),
+	endpoint(api.Close, (*call).close),
+
+	endpoint(api.Pause, (*call).pause),
+	endpoint(api.Apply, (*call).apply),
+	endpoint(api.Principals, (*call).principals),
+	endpoint(api.AddPrincipal, (*call).addPrincipal),
+	endpoint(api.RevokePrincipal, (*call).revokePrincipal),
+)
+
+// Endpoints lists every verb, by name.
+func Endpoints() []Endpoint {
+	return slices.SortedFunc(maps.Values(endpointsByName), func(a, b Endpoint) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func verbNames() string { return strings.Join(slices.Sorted(maps.Keys(endpointsByName)), ", ") }
+
+func byName(endpoints ...Endpoint) map[string]Endpoint {
+	named := map[string]Endpoint{}
+	for _, e := range endpoints {
+		named[e.Name] = e
+	}
+	return named
+}
+
+// lenient lets through what screening will drop or replace.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+func endpoint[Request, Reply any](verb api.Verb[Request, Reply], handle func(*call, context.Context, Request) (Reply, error)) Endpoint {
+	options := json.RejectUnknownMembers(true)
+	if verb.Name == api.Finish.Name {
+		// A malformed result must not cost the outcome that it came with.
+		options = json.JoinOptions(options, lenient)
+	}
+	return Endpoint{
+		Name: verb.Name, Summary: verb.Summary, Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[Reply](),
+		decode: func(body []byte) (any, error) {
+			var request Request
+			if len(bytes.TrimSpace(body)) == 0 {
+				return request, nil
+			}
+			err := json.Unmarshal(body, &request, options)
+			return request, badRequest(err)
+		},
+		handle: func(ctx context.Context, c *call, request any) (any, error) {
+			typed, _ := request.(Request)
+			return handle(c, ctx, typed)
+		},
+	}
+}
+
+// badRequest words a decoding error without quoting any value.
+func badRequest(err error) error {
+	if err == nil {
+		return nil
+	}
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	if _, syntax := errors.AsType[*jsontext.SyntacticError](err); syntax || !ok {
+		return refuse(api.CodeInvalid, "%v", screen.Malformed(err))
+	}
+	member := screen.Quote(semantic.JSONPointer.LastToken())
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return refuse(api.CodeInvalid, "unknown member %s", member)
+	case semantic.JSONPointer == "" || semantic.GoType == nil:
+		return refuse(api.CodeInvalid, "the request must be a JSON object")
+	}
+	return refuse(api.CodeInvalid, "member %s must be %s", member, describeType(semantic.GoType))
+}
+
+func describeType(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t.Name() == "Duration":
+		return `a duration such as "30s"`
+	case t.Name() == "Time":
+		return "an RFC 3339 time"
+	case kind == reflect.String:
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Int:
+		return "a whole number"
+	case kind == reflect.Slice:
+		return "a list"
+	}
+	return "an object"
+}
