@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"countersign.example/countersign/internal/bind"
 	"countersign.example/countersign/internal/invalid"
 )
@@ -52,7 +54,7 @@ func (c Config) withDefaults() Config {
 	c.Method = cmp.Or(strings.ToUpper(c.Method), http.MethodPost)
 	c.IdempotencyHeader = cmp.Or(c.IdempotencyHeader, "Idempotency-Key")
 	if c.JSON == nil && c.Form == nil && c.Method != http.MethodDelete && c.Method != http.MethodGet {
-		c.JSON = "{action}"
+		c.JSON = jsontext.Value(`"{action}"`)
 	}
 	if c.Refused == nil {
 		c.Refused = defaultRefused

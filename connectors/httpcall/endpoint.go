@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"countersign.example/countersign/connectors/secret"
 	"countersign.example/countersign/internal/bind"
 	"countersign.example/countersign/internal/invalid"
@@ -24,7 +26,7 @@ type Request struct {
 	Method  string            `yaml:"method"`
 	Headers map[string]string `yaml:"headers"`
 	// JSON is a body of any shape whose strings are templates.
-	JSON any `yaml:"json"`
+	JSON jsontext.Value `yaml:"json"`
 	// Form is a form-encoded body whose values are templates.
 	Form map[string]string `yaml:"form"`
 	Auth Auth              `yaml:"auth"`

@@ -14,30 +14,39 @@ import (
 	"countersign.example/countersign/internal/invalid"
 )
 
-// Document makes JSON from a piece of YAML whose strings are templates.
+// Document makes JSON from JSON whose strings are templates.
 type Document func(Values) (jsontext.Value, error)
 
-// ParseDocument checks decoded YAML.
-func ParseDocument(source any, names []string) (Document, error) {
-	switch node := source.(type) {
-	case string:
-		t, err := ParseTemplate(node, names)
+// ParseDocument checks a document.
+func ParseDocument(source jsontext.Value, names []string) (Document, error) {
+	switch source.Kind() {
+	case '"':
+		text, err := Scalar(source)
+		if err != nil {
+			return nil, err
+		}
+		t, err := ParseTemplate(text, names)
 		return t.JSON, err
-	case map[string]any:
-		return parseObject(node, names)
-	case []any:
-		return parseArray(node, names)
-	case nil, bool, int, int64, uint64, float64:
-		constant, err := json.Marshal(node)
-		return func(Values) (jsontext.Value, error) { return constant, nil }, err
+	case '{':
+		return parseObject(source, names)
+	case '[':
+		return parseArray(source, names)
+	default:
+		if !source.IsValid() {
+			return nil, errors.New("this is not JSON")
+		}
+		return func(Values) (jsontext.Value, error) { return source, nil }, nil
 	}
-	return nil, errors.New("this has no JSON form; put quotes around dates and around keys that are numbers")
 }
 
-func parseObject(node map[string]any, names []string) (Document, error) {
+func parseObject(source jsontext.Value, names []string) (Document, error) {
+	var node map[string]jsontext.Value
+	if err := json.Unmarshal(source, &node); err != nil {
+		return nil, err
+	}
 	for key, value := range node {
 		root, _, _ := strings.Cut(key, ".")
-		if len(node) == 1 && value == nil && slices.Contains(names, root) {
+		if len(node) == 1 && value.Kind() == 'n' && slices.Contains(names, root) {
 			return nil, fmt.Errorf("YAML reads {%s} as a mapping; put quotes around it", key)
 		}
 	}
@@ -56,7 +65,11 @@ func parseObject(node map[string]any, names []string) (Document, error) {
 	}, err
 }
 
-func parseArray(node []any, names []string) (Document, error) {
+func parseArray(source jsontext.Value, names []string) (Document, error) {
+	var node []jsontext.Value
+	if err := json.Unmarshal(source, &node); err != nil {
+		return nil, err
+	}
 	parts := make([]Document, len(node))
 	for i, item := range node {
 		var err error

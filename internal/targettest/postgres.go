@@ -9,11 +9,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"countersign.example/countersign/connectors/conformance"
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/broker/brokertest"
 )
 
 const postgresPassword = "open-sesame-5432"
@@ -21,6 +24,8 @@ const postgresPassword = "open-sesame-5432"
 // Postgres is a real server with a data folder of its own.
 type Postgres struct {
 	address, passwordFile string
+	command               func(name string, args ...string) *exec.Cmd
+	stop                  func()
 }
 
 // StartPostgres starts a server. Without PostgreSQL on this machine it skips the test, or fails it if CI is set.
@@ -34,26 +39,42 @@ func StartPostgres(t testing.TB) *Postgres {
 	l := listen(t)
 	p := &Postgres{address: l.Addr().String(), passwordFile: filepath.Join(dir, "password")}
 	must(t, os.WriteFile(p.passwordFile, []byte(postgresPassword+"\n"), 0o600))
-	command := func(name string, args ...string) *exec.Cmd {
+	p.command = func(name string, args ...string) *exec.Cmd {
 		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), filepath.Join(bin, name), append(args, "-D", "data")...)
 		cmd.Dir = dir
 		must(t, unprivileged(cmd, dir, p.passwordFile))
 		return cmd
 	}
-	if out, err := command("initdb", "--no-sync", "-U", "app", "-E", "UTF8", "--locale=C", "-A", "scram-sha-256", "--pwfile", p.passwordFile).CombinedOutput(); err != nil {
+	if out, err := p.command("initdb", "--no-sync", "-U", "app", "-E", "UTF8", "--locale=C", "-A", "scram-sha-256", "--pwfile", p.passwordFile).CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	_, port, _ := net.SplitHostPort(p.address)
 	must(t, l.Close())
-	server := command("postgres", "-F", "-h", "127.0.0.1", "-p", port, "-k", "")
+	p.start(t)
+	return p
+}
+
+func (p *Postgres) start(t testing.TB) {
+	t.Helper()
+	_, port, _ := net.SplitHostPort(p.address)
+	server := p.command("postgres", "-F", "-h", "127.0.0.1", "-p", port, "-k", "")
 	must(t, server.Start())
-	t.Cleanup(func() {
+	p.stop = sync.OnceFunc(func() {
 		_ = server.Process.Signal(os.Interrupt)
 		_ = server.Wait()
 	})
+	t.Cleanup(p.stop)
 	pool := p.connect(t, "public")
-	Eventually(t, "PostgreSQL accepts connections", func() bool { return pool.Ping(t.Context()) == nil })
-	return p
+	brokertest.Eventually(t, "PostgreSQL accepts connections", func() bool { return pool.Ping(t.Context()) == nil })
+}
+
+// Demote restarts the server as a standby.
+func (p *Postgres) Demote(t testing.TB) {
+	t.Helper()
+	p.stop()
+	signal := filepath.Join(filepath.Dir(p.passwordFile), "data", "standby.signal")
+	must(t, os.WriteFile(signal, nil, 0o600))
+	must(t, unprivileged(&exec.Cmd{}, signal))
+	p.start(t)
 }
 
 func postgresFolder(t testing.TB) string {
@@ -112,6 +133,15 @@ func (b *Books) Settings() string { return b.settings }
 func (b *Books) Config() string {
 	return `{` + b.settings + `, statement: "INSERT INTO credits (effect, amount, note) VALUES ($1, $2, $3) RETURNING id, amount",` +
 		` params: ["{effect_id}", "{action.amount}", "{action.?note}"]}`
+}
+
+// Inject sets how the database or its link behaves from now on.
+func (b *Books) Inject(fault conformance.Fault) {
+	if fault == conformance.Refuse {
+		b.Exec("ALTER TABLE credits ADD CHECK (false) NOT VALID")
+		return
+	}
+	b.Link.Inject(fault)
 }
 
 // Exec runs SQL straight on the server.

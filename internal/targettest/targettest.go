@@ -3,6 +3,8 @@
 package targettest
 
 import (
+	"bytes"
+	"context"
 	"encoding/pem"
 	"io"
 	"net"
@@ -13,35 +15,81 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"go.yaml.in/yaml/v3"
-
+	"countersign.example/countersign/connectors"
 	"countersign.example/countersign/connectors/conformance"
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/targets"
+	"countersign.example/countersign/verifiers"
 )
 
-// Parse decodes YAML strictly.
-func Parse[T any](t testing.TB, text string) (config T) {
-	t.Helper()
-	dec := yaml.NewDecoder(strings.NewReader(text))
-	dec.KnownFields(true)
-	if err := dec.Decode(&config); err != nil {
-		t.Fatal(err)
+// Load reads the members of one entry of targets, in YAML's flow style, as a config file would be read.
+func Load(members string) (targets.Config, error) {
+	c, err := config.Parse("countersign.yaml", []byte("tenants: {acme: {projects: {billing: {targets: {test: {"+members+"}}}}}}"))
+	if err != nil {
+		return targets.Config{}, err
 	}
-	return config
+	return c.Tenants["acme"].Projects["billing"].Targets["test"], nil
 }
 
-// Build makes a target from its YAML and closes it when the test ends.
-func Build(t testing.TB, text string) *targets.Target {
+// Parse is Load for members that must be valid.
+func Parse(t testing.TB, members string) targets.Config {
 	t.Helper()
-	return Open(t, Parse[targets.Config](t, text), targets.Env{})
+	c, err := Load(members)
+	must(t, err)
+	return c
 }
+
+// Build makes a target from its members and closes it when the test ends.
+func Build(t testing.TB, members string) *targets.Target {
+	t.Helper()
+	return Open(t, Parse(t, members), targets.Env{})
+}
+
+// Example makes the target of an example's config, with its vendor's URL replaced.
+func Example(t testing.TB, kind, vendor, standIn string) *targets.Target {
+	t.Helper()
+	text, err := os.ReadFile(config.DefaultFile)
+	must(t, err)
+	c, err := config.Parse(config.DefaultFile, bytes.ReplaceAll(text, []byte(vendor), []byte(standIn)))
+	must(t, err)
+	project, _ := c.Project(c.Scopes()[0])
+	settings := project.Targets[kind]
+	if !strings.HasPrefix(settings.HTTP.URL, standIn) || !strings.HasPrefix(settings.Verify.HTTP.URL, standIn) {
+		t.Fatal("the example would reach a server other than the stand-in")
+	}
+	return Open(t, settings, targets.Env{})
+}
+
+// Verifier is a target's verifier, with its limits and screening.
+func Verifier(target *targets.Target) verifiers.Func {
+	return func(ctx context.Context, q verifiers.Query) events.Verdict {
+		return target.Verify(ctx, q, target.Terms.Digest)
+	}
+}
+
+// Verify asks a target about an effect for which no result is known.
+func Verify(t testing.TB, target *targets.Target, effect connectors.Effect) events.Verdict {
+	t.Helper()
+	return Verifier(target)(t.Context(), verifiers.Query{Effect: effect})
+}
+
+// Expect fails the test unless the verdict has the answer and the reason.
+func Expect(t testing.TB, verdict events.Verdict, answer events.Answer, reason string) {
+	t.Helper()
+	if verdict.Answer != answer || verdict.Reason != reason {
+		t.Errorf("the verdict is %s (%s), want %s (%s)", verdict.Answer, verdict.Reason, answer, reason)
+	}
+}
+
+// Effect makes a new effect from the text of an action.
+func Effect(action string) connectors.Effect { return conformance.Effect([]byte(action)) }
 
 // Open makes a target and closes it when the test ends.
-func Open(t testing.TB, config targets.Config, env targets.Env) *targets.Target {
+func Open(t testing.TB, settings targets.Config, env targets.Env) *targets.Target {
 	t.Helper()
-	target, err := targets.Build("test", config, env)
+	target, err := targets.Build("test", settings, env)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,16 +132,6 @@ func Answer(status int, body string, headers ...string) http.HandlerFunc {
 		}
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)
-	}
-}
-
-// Eventually waits until a condition holds.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(30 * time.Second); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 
