@@ -168,13 +168,15 @@ func (b Bucket) NextDone(ctx context.Context, project string, status events.Stat
 
 // Find lists the operations that are filed under a reference.
 func (b Bucket) Find(ctx context.Context, project, ref string) ([]events.Address, error) {
-	var found []events.Address
-	err := b.stream.Scan(ctx, b.prefix+projections.RefKeys(project, ref), 0, func(m stream.Message) bool {
-		address, err := projections.AddressOf(b.tenant, strings.TrimPrefix(m.Subject, b.prefix))
-		if err == nil && m.Header.Get(headerOperation) == "" {
-			found = append(found, address)
+	subjects, err := b.stream.Subjects(ctx, b.prefix+projections.RefKeys(project, ref))
+	if err != nil {
+		return nil, err
+	}
+	found := make([]events.Address, len(subjects))
+	for i, subject := range subjects {
+		if found[i], err = projections.AddressOf(b.tenant, strings.TrimPrefix(subject, b.prefix)); err != nil {
+			return nil, err
 		}
-		return true
-	})
-	return found, err
+	}
+	return found, nil
 }

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -113,6 +115,34 @@ func (s Stream) Info(ctx context.Context) (jetstream.StreamInfo, error) {
 		return jetstream.StreamInfo{}, translate(err)
 	}
 	return *found.CachedInfo(), nil
+}
+
+// Subjects lists the subjects that match a filter. Unlike Scan, it makes the server read no message.
+func (s Stream) Subjects(ctx context.Context, filter string) ([]string, error) {
+	var subjects []string
+	for {
+		body, err := json.Marshal(struct {
+			Filter string `json:"subjects_filter"`
+			Offset int    `json:"offset"`
+		}{filter, len(subjects)})
+		if err != nil {
+			return nil, err
+		}
+		var reply struct {
+			Error *jetstream.APIError `json:"error"`
+			Total int                 `json:"total"`
+			State struct {
+				Subjects map[string]uint64 `json:"subjects"`
+			} `json:"state"`
+		}
+		if err := s.read(ctx, "STREAM.INFO.", body, &reply, &reply.Error); err != nil {
+			return nil, err
+		}
+		subjects = append(subjects, slices.Sorted(maps.Keys(reply.State.Subjects))...)
+		if len(subjects) >= reply.Total || len(reply.State.Subjects) == 0 {
+			return subjects, nil
+		}
+	}
 }
 
 // Ensure creates the stream unless it exists. It never changes an existing one.

@@ -1,0 +1,95 @@
+package index_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"runtime"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/index"
+	"countersign.example/countersign/projections"
+)
+
+func row(operation int, seq uint64, status events.Status) projections.Row {
+	r := projections.Row{
+		Address:  events.Address{Scope: events.Scope{Tenant: "acme", Project: "p"}, Handle: fmt.Sprintf("%032d", operation)},
+		Seq:      seq,
+		Standing: events.Standing{Status: status, Kind: "refund", Voters: []string{"ann", "bob"}, CreatedAt: int64(1 + operation/3)},
+	}
+	if status != events.StatusRejected {
+		r.Standing.TimerAt = 1
+	}
+	return r
+}
+
+func TestLateAndEarlyWritersNeverLeaveAStaleRow(t *testing.T) {
+	statuses := rapid.SampledFrom([]events.Status{events.StatusPending, events.StatusApproved, events.StatusRejected})
+	rapid.Check(t, func(t *rapid.T) {
+		open, model := index.NewOpen("acme"), map[string]projections.Row{}
+		var log []projections.Row
+		var puts []func()
+		follow := func() { open.Follow(log[open.Position()]); open.Advance(open.Position()) }
+		t.Repeat(map[string]func(*rapid.T){
+			"append": func(t *rapid.T) {
+				r, since := row(rapid.IntRange(0, 3).Draw(t, "operation"), uint64(len(log))+1, statuses.Draw(t, "status")), open.Position()
+				log, puts, model[r.Address.Handle] = append(log, r), append(puts, func() { open.Put(r, since) }), r
+			},
+			"put": func(t *rapid.T) {
+				if len(puts) > 0 {
+					rapid.SampledFrom(puts).Draw(t, "writer")()
+				}
+			},
+			"follow": func(*rapid.T) {
+				if open.Position() < uint64(len(log)) {
+					follow()
+				}
+			},
+		})
+		for open.Position() < uint64(len(log)) {
+			follow()
+		}
+		maps.DeleteFunc(model, func(_ string, r projections.Row) bool { return !r.Open() })
+		want := slices.SortedFunc(maps.Values(model), func(a, b projections.Row) int { return cmp.Compare(a.Address.Handle, b.Address.Handle) })
+		var got []projections.Row
+		for _, r := range open.Rows(index.Selection{Project: "p"}, index.Key{}) {
+			got = append(got, r)
+		}
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestOpenRowsAreSmallOrderedAndFreed(t *testing.T) {
+	heap := func() int {
+		runtime.GC()
+		var m runtime.MemStats
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc) //nolint:gosec // A test's heap fits.
+	}
+	const n = 100_000
+	open, before := index.NewOpen("acme"), heap()
+	for i := range n {
+		open.Follow(row(i, open.Position()+1, []events.Status{events.StatusPending, events.StatusApproved}[i%2]))
+	}
+	full := heap() - before
+	t.Logf("%d bytes a row", full/n)
+	next := 0
+	for _, r := range open.Rows(index.Selection{Project: "p"}, index.Key{}) {
+		if r.Address != row(next, 0, "").Address {
+			t.Fatalf("row %d is %v", next, r.Address)
+		}
+		open.Follow(row(next, open.Position()+1, events.StatusRejected))
+		next++
+	}
+	if left := heap() - before; next != n || full/n > 300 || left > full/3 {
+		t.Errorf("%d rows took %d bytes each, and %d bytes are left", next, full/n, left)
+	}
+	runtime.KeepAlive(open)
+}
