@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/events"
@@ -18,8 +17,6 @@ import (
 	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/datadir"
 )
-
-const startTimeout = time.Minute
 
 // Host is a running host. It stops when the test ends.
 type Host struct {
@@ -68,22 +65,9 @@ func (h *Host) WriteConfig(text string) {
 
 func (h *Host) start() {
 	h.t.Helper()
-	ctx, cancel := context.WithCancel(context.Background())
-	ready, done := make(chan host.Address, 1), make(chan error, 1)
-	options := h.options
-	options.Ready = func(address host.Address) { ready <- address }
-	go func() { done <- host.Run(ctx, options) }()
-	h.stop = func() error {
-		cancel()
-		return <-done
-	}
-	select {
-	case h.Address = <-ready:
-	case err := <-done:
-		h.stop = nil
+	var err error
+	if h.Address, h.stop, err = host.Start(context.Background(), h.options); err != nil {
 		h.t.Fatalf("the host did not start: %v", err)
-	case <-time.After(startTimeout):
-		h.t.Fatalf("the host was not ready within %s", startTimeout)
 	}
 }
 

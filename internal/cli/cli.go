@@ -38,6 +38,10 @@ type root struct {
 	Serve ServeCmd `cmd:"" group:"Run" help:"Run every role, with an embedded NATS server by default."`
 	Keys  KeysCmd  `cmd:"" group:"Run" help:"Manage a deployment's keys."`
 
+	Demo       demoCmd       `cmd:"" group:"Try" help:"Approve a refund, kill its worker mid-call, and count the refunds."`
+	DemoWorker demoWorkerCmd `cmd:"" hidden:""`
+	Bench      benchCmd      `cmd:"" group:"Try" help:"Time the main job on a throwaway store."`
+
 	Propose proposeCmd `cmd:"" group:"Ask" help:"Propose an action."`
 	Await   awaitCmd   `cmd:"" group:"Ask" help:"Wait for the outcome; exit 0 only if the effect is confirmed."`
 	Exec    execCmd    `cmd:"" group:"Ask" help:"Run a command at most once, after any review that it needs."`
