@@ -177,6 +177,20 @@ func TestPlugIns(t *testing.T) {
 	}
 }
 
+func TestAnAppliedDemandForAVerifierHoldsBackDispatch(t *testing.T) {
+	t.Parallel()
+	lines, calls := target(t)
+	var log journal
+	h := hosttest.Start(t, base+lines, log.attach)
+	must(client.Call(t.Context(), h.Client("ops"), api.Apply, api.ApplyRequest{Policy: jsontext.Value(
+		`{"tiers":{"default":{"quorum":1,"require_verifier":true}},"actions":{"refund":{"rules":[{"then":"allow"}]}}}`)}))
+	must(h.Client("agent").Propose(t.Context(), api.ProposeRequest{Kind: "refund", ID: "1", Action: jsontext.Value(`{}`)}))
+	eventually(t, "the worker says why it waits", log.has("requires a verifier"))
+	if calls.Load() != 0 {
+		t.Error("the target was called")
+	}
+}
+
 func TestExtensionsOverNATS(t *testing.T) {
 	t.Parallel()
 	lines, calls := target(t)

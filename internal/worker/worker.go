@@ -73,6 +73,11 @@ func (w *Worker) dispatch(ctx context.Context, job *agenda.Job) error {
 	if !target.CanCall() {
 		return fmt.Errorf("no target is configured; add targets.%s to project %s", job.Row.Standing.Kind, job.Row.Address.Scope)
 	}
+	// A policy can be applied after this process has checked its config.
+	rules := job.Tenant.CachedControl().Project(job.Row.Address.Project).Policy
+	if tier := rules.NeedsVerifier(job.Row.Standing.Kind); tier != "" && !target.CanVerify() {
+		return fmt.Errorf("tier %s requires a verifier; add targets.%s.verify to project %s", tier, job.Row.Standing.Kind, job.Row.Address.Scope)
+	}
 	if err := target.Wait(ctx); err != nil {
 		return err
 	}
