@@ -82,7 +82,10 @@ func (p *Policy) Judge(kind string, action jsontext.Value, requester, atLeastTie
 	}
 	j.ID, err = k.deriveID(vars)
 	// A summary only helps the reader, who sees the whole action beside it, so a missing member refuses nothing.
-	summary, _ := k.summary.Render(vars, nil)
+	summary, failed := k.summary.Render(vars, nil)
+	if failed != nil {
+		summary = "(the policy's summary does not fit this action; read the action itself)"
+	}
 	j.Summary = shorten(summary, maxSummary)
 	return j, err
 }

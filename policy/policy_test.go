@@ -127,6 +127,12 @@ func TestJudgementCarriesTheTiersTerms(t *testing.T) {
 	}
 }
 
+func TestASummaryThatDoesNotFitSaysSo(t *testing.T) {
+	if j := judge(t, compile(t, "for {requester}", "in {action.currency}"), "refund", large); !strings.Contains(j.Summary, "does not fit") {
+		t.Errorf("got %q", j.Summary)
+	}
+}
+
 func TestStatedRanksOrderTiersWithOtherApprovers(t *testing.T) {
 	p := compile(t, `["counsel"]`, `["counsel"], "rank": 3`, `"quorum": 5`, `"quorum": 5, "rank": 4`)
 	for asked, want := range map[string]string{"board": "board", "high": "legal"} {

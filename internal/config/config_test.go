@@ -96,6 +96,7 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		{"run_by: caller", "id: {action.app}", `c.yaml:21: id: expected one value; put quotes`},
 		{"run_by: caller", "schema: {maximum: .inf}", `c.yaml:21: schema: .inf, on line 21, is not a JSON number`},
 		{"          reviewer2", "\treviewer2", `c.yaml:9: this line is indented with a tab`},
+		{"run_by: caller", "run_by:\u00a0caller", `c.yaml:21: this line has a no-break space`},
 		{"reviewer2", "reviewer1", `c.yaml:9: mapping key "reviewer1" already defined at line 8`},
 		{"reviewer2", "reviewer.2", `c.yaml:9: "reviewer.2" is not a name`},
 		{"reviewer2", "r\xe9viewer", `c.yaml:9: this line is not UTF-8`},

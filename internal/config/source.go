@@ -71,6 +71,7 @@ func (s *source) decode(data []byte, into *Config) error {
 var (
 	libraryError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
 	tabIndent    = regexp.MustCompile(`^ *\t\s*[^\s#]`)
+	noBreakSpace = regexp.MustCompile(`(^ *|[:-])\x{A0}`)
 )
 
 // syntaxError looks for the usual causes, for which the library gives no line or the wrong one.
@@ -86,8 +87,10 @@ func (s *source) syntaxError(data []byte, err error) error {
 			return s.errorAt(i+1, errors.New("this line is not UTF-8; save the file as UTF-8"))
 		case strings.Contains(cause, "control characters") && strings.ContainsFunc(text, isControl):
 			return s.errorAt(i+1, errors.New("this line holds a control character; remove it, and save the file as UTF-8"))
-		case i+1 >= line && i+1 <= line+2 && tabIndent.MatchString(text):
+		case i+1 >= line && tabIndent.MatchString(text):
 			return s.errorAt(i+1, errors.New("this line is indented with a tab; YAML needs spaces"))
+		case i+2 >= line && noBreakSpace.MatchString(text):
+			return s.errorAt(i+1, errors.New("this line has a no-break space, as text copied from a web page can; retype it as a space"))
 		}
 	}
 	if strings.Contains(cause, "already defined") {
