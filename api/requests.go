@@ -18,7 +18,7 @@ type Ref struct {
 type ProposeRequest struct {
 	Kind   string         `json:"kind"`
 	ID     string         `json:"id,omitzero"`
-	Action jsontext.Value `json:"action"`
+	Action jsontext.Value `json:"action,omitzero"`
 	events.Grounds
 	// Subjects are references, such as a customer ID, by which erasure finds the operation.
 	Subjects []string `json:"subjects,omitempty"`

@@ -106,6 +106,9 @@ func (c *Client) try(ctx context.Context, verb string, body []byte) ([]byte, err
 	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
 	defer cancel()
 	msg, err := c.conn.RequestWithContext(ctx, c.caller.Subject(verb), body)
+	if errors.Is(err, nats.ErrReconnectBufExceeded) {
+		return nil, errors.New("the connection to the server is down")
+	}
 	if err != nil {
 		return nil, err
 	}

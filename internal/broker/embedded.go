@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -95,8 +97,17 @@ func (*serverLog) Noticef(string, ...any) {}
 func (*serverLog) Debugf(string, ...any)  {}
 func (*serverLog) Tracef(string, ...any)  {}
 
-func (l *serverLog) Warnf(format string, args ...any)  { l.log.Warn(fmt.Sprintf(format, args...)) }
-func (l *serverLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+func (l *serverLog) Warnf(format string, args ...any)  { l.write(slog.LevelWarn, format, args) }
+func (l *serverLog) Errorf(format string, args ...any) { l.write(slog.LevelError, format, args) }
+
+// write treats a refused connection as routine: every pool makes one, to check that anonymous clients are kept out.
+func (l *serverLog) write(level slog.Level, format string, args []any) {
+	message := fmt.Sprintf(format, args...)
+	if strings.Contains(message, "authentication error") || strings.HasPrefix(message, "Auth callout service returned an error") {
+		level = slog.LevelInfo
+	}
+	l.log.Log(context.Background(), level, message)
+}
 
 func (l *serverLog) Fatalf(format string, args ...any) {
 	select {

@@ -74,6 +74,12 @@ func (c *call) owns(op review.Operation) bool {
 	return op.Requester == c.caller.Name && c.who.Has(policy.RoleRequester)
 }
 
+// inherits lets any requester see an imported receipt: it has no requester of its
+// own, and exists so that whoever would ask for the same work is told to skip it.
+func (c *call) inherits(op review.Operation) bool {
+	return op.Imported != nil && op.Requester == "" && c.who.Has(policy.RoleRequester, policy.RoleExecutor)
+}
+
 func (c *call) executes(op review.Operation) bool {
 	return op.Current().Terms.RunBy == events.RunByCaller && c.who.Has(policy.RoleExecutor)
 }
@@ -102,7 +108,7 @@ func (c *call) visible(op review.Operation) bool {
 }
 
 func (c *call) reads(op review.Operation) bool {
-	return c.visible(op) && (c.readsAll() || c.owns(op) || c.executes(op) || c.follows(op))
+	return c.visible(op) && (c.readsAll() || c.owns(op) || c.executes(op) || c.follows(op) || c.inherits(op))
 }
 
 func (c *call) reviews(op review.Operation) bool { return c.visible(op) && c.follows(op) }

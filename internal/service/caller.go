@@ -67,7 +67,7 @@ func (c *call) begin(ctx context.Context, r api.BeginRequest) (api.Step, error) 
 	}
 	permitted := func(c *call, op review.Operation) bool {
 		bound := op.Current().TokenDigest
-		return c.visible(op) && c.executes(op) && (bound == "" || bound == token)
+		return c.visible(op) && (c.executes(op) || c.inherits(op)) && (bound == "" || bound == token)
 	}
 	op, stored, err := c.update(ctx, api.Ref{ID: id}, permitted, func(op review.Operation, now time.Time) (events.Event, error) {
 		if (r.Kind != "" && r.Kind != op.Kind) || (action != "" && !op.Matches(op.Kind, action)) {
@@ -122,6 +122,8 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 		return nil, err
 	case ruling.Denied != nil:
 		return op.Deny(*ruling.Denied, now)
+	case op.HeldBy(ruling.Recovery) != review.NotHeld:
+		return op.AskCheck(ruling.Recovery, now)
 	}
 	intent.Target, intent.Authority, intent.Executor = c.Terms(c.caller.Scope, op.Kind), ruling.Authority, c.caller.Name
 	event, err := op.Begin(intent, now)
@@ -170,7 +172,7 @@ func (c *call) obstacle(ctx context.Context, op review.Operation, attempt ledger
 		return "", err
 	case ruling.Denied != nil || !c.executes(op):
 		return events.ClassAuthorityGone, nil
-	case ruling.Paused:
+	case ruling.Paused || ruling.Recovery.Seq > attempt.Authority.ControlSeq:
 		return events.ClassPaused, nil
 	case !c.Now().Before(attempt.LeaseUntil):
 		return events.ClassLeaseLapsed, nil

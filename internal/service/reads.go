@@ -124,7 +124,7 @@ func (c *call) view(ctx context.Context, r api.ViewRequest) (api.SensitiveView, 
 	}
 	permitted := func(c *call, op review.Operation) bool {
 		kind, _ := c.project.Policy.Action(op.Kind)
-		return c.visible(op) && c.who.Has(kind.Sensitive.Roles...)
+		return c.reads(op) && c.who.Has(kind.Sensitive.Roles...)
 	}
 	var access events.Viewed
 	op, _, err := c.update(ctx, r.Ref, permitted, func(op review.Operation, now time.Time) (events.Event, error) {
