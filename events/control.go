@@ -29,6 +29,8 @@ type Principal struct {
 	Conflicts []string `json:"conflicts,omitempty"`
 	// Disabled suspends the principal; unlike a revocation, it can be undone.
 	Disabled bool `json:"disabled,omitzero"`
+	// SignIn is set by a sign-in alone, and then the principal has no key.
+	SignIn SignIn `json:"sign_in,omitzero"`
 }
 
 // Applied changes a project in one step: it replaces the policy, where one is

@@ -48,11 +48,14 @@ var catalogue = []entry{
 	define[Tombstoned]("tombstoned", ReviewKey),
 	define[Closed]("closed", ReviewKey),
 	define[Purged]("purged", ReviewKey),
+	define[Released]("released", ReviewKey),
 
 	define[Escalated]("escalated", LedgerKey),
 	define[Expired]("expired", LedgerKey),
 	define[Denied]("authorization-denied", LedgerKey),
 	define[Prechecked]("prechecked", LedgerKey),
+	define[CheckAsked]("check-asked", LedgerKey),
+	define[Checked]("checked", LedgerKey),
 	define[Intent]("intent", LedgerKey),
 	define[Renewed]("renewed", LedgerKey),
 	define[Outcome]("outcome", LedgerKey),
@@ -64,7 +67,11 @@ var catalogue = []entry{
 	define[PrincipalRevoked]("principal-revoked", ReviewKey),
 	define[PauseSet]("pause-set", ReviewKey),
 	define[SourceHoldSet]("source-hold-set", ReviewKey),
+	define[RecoveryStarted]("recovery-started", ReviewKey),
+	define[RecoveryConfirmed]("recovery-confirmed", ReviewKey),
+	define[RecoveryEnded]("recovery-ended", ReviewKey),
 	define[BudgetSpent]("budget-spent", ReviewKey),
+	define[PassesSet]("passes-set", ReviewKey),
 }
 
 var byName, byGoType = func() (map[Type]entry, map[reflect.Type]entry) {
@@ -110,4 +117,5 @@ func (Applied) event()          {}
 func (PrincipalRevoked) event() {}
 func (PauseSet) event()         {}
 func (SourceHoldSet) event()    {}
+func (PassesSet) event()        {}
 func (BudgetSpent) event()      {}

@@ -16,8 +16,12 @@ type Control struct {
 	Seq      uint64
 	Head     events.Link
 	Revision int
+	// Shifts counts the events after which open operations need another look, which a sign-in is not.
+	Shifts   int
 	Keys     events.Keyring
 	Projects map[string]*Project
+	// Recovery is the tenant's latest, as it started.
+	Recovery events.Recovery
 }
 
 // Project is one project's part of a Control. Policy is never nil.
@@ -26,11 +30,12 @@ type Project struct {
 	Principals  map[string]Principal
 	Pauses      map[events.Pause]bool
 	SourceHolds map[string]bool
+	Recovery    events.Recovery
 }
 
-// Paused reports whether an operator holds back dispatch of such an operation.
+// Paused reports whether an operator or an unconfirmed recovery holds back dispatch of such an operation.
 func (p *Project) Paused(kind, requester string) bool {
-	return p != nil && (p.Pauses[events.Pause{}] || p.Pauses[events.Pause{Kind: kind}] ||
+	return p != nil && (p.Recovery.Active() && !p.Recovery.Confirmed || p.Pauses[events.Pause{}] || p.Pauses[events.Pause{Kind: kind}] ||
 		p.Pauses[events.Pause{Requester: requester}] || p.Pauses[events.Pause{Kind: kind, Requester: requester}])
 }
 
@@ -51,6 +56,9 @@ func (c *Control) Apply(r events.Record) (*Control, error) {
 	}
 	next := *c
 	next.Seq, next.Head, next.Revision = r.Link.Seq, r.Link, r.Revision
+	if !c.onlyAdmits(r.Event) {
+		next.Shifts++
+	}
 	var err error
 	switch e := r.Event.(type) {
 	case events.KeyAdded:
@@ -74,6 +82,12 @@ func (c *Control) Apply(r events.Record) (*Control, error) {
 	case events.SourceHoldSet:
 		p := next.edit(e.Project)
 		p.SourceHolds = toggled(p.SourceHolds, e.Ref, e.Held)
+	case events.RecoveryStarted:
+		next.startRecovery(e, r)
+	case events.RecoveryConfirmed:
+		next.edit(e.Project).Recovery.Confirmed = true
+	case events.RecoveryEnded:
+		err = next.edit(e.Project).endRecovery()
 	default:
 		err = errors.New("it is not a control event")
 	}
@@ -89,6 +103,9 @@ func (c *Control) Apply(r events.Record) (*Control, error) {
 // edit gives c its own copy of a project, whose maps are still shared.
 func (c *Control) edit(name string) *Project {
 	p := *c.Project(name)
+	if c.Projects[name] == nil && c.Recovering() {
+		p.Recovery = c.Recovery // The loss may have taken the whole project.
+	}
 	c.Projects = with(c.Projects, name, &p)
 	return &p
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -32,7 +33,13 @@ func (c *Control) Diff(by, project string, doc *Document, principals []events.Pr
 	}
 	for _, p := range principals {
 		old := current.Principals[p.Name]
-		p.Key = cmp.Or(p.Key, old.Key)
+		p.Key, p.SignIn = cmp.Or(p.Key, old.Key), old.SignIn
+		if old.SignsIn() && !old.Revoked {
+			if p.Key != "" || len(p.Roles) > 0 {
+				return nil, invalid.At(errors.New("this person signs in and has the roles of their groups; give only conflicts or disabled"), "principals", p.Name)
+			}
+			p.Roles = old.Roles
+		}
 		if old.Revoked || samePrincipal(p, old.Principal) {
 			continue
 		}
@@ -56,7 +63,7 @@ func (c *Control) Preview(e events.Event) (*Control, error) {
 func (p *Project) Unlisted(listed []events.Principal) []string {
 	var names []string
 	for name, principal := range p.Principals {
-		if principal.Active() && !slices.ContainsFunc(listed, func(l events.Principal) bool { return l.Name == name }) {
+		if principal.Active() && !principal.SignsIn() && !slices.ContainsFunc(listed, func(l events.Principal) bool { return l.Name == name }) {
 			names = append(names, name)
 		}
 	}

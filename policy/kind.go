@@ -141,3 +141,15 @@ func compileOptional(source string) (*expr.Expr, error) {
 	}
 	return expr.Compile(source, varAction, varRequester)
 }
+
+// Condition is the expression of a kind's rule. It is empty for a rule that matches every action.
+func (p *Policy) Condition(kind, name string) string {
+	if k, ok := p.kinds[kind]; ok {
+		for _, r := range k.rules {
+			if r.Name == name {
+				return r.When
+			}
+		}
+	}
+	return ""
+}

@@ -52,6 +52,7 @@ type root struct {
 	Reopen  reopenCmd  `cmd:"" group:"Ask" help:"Ask again after an operation ended without an effect."`
 	Convert convertCmd `cmd:"" group:"Ask" help:"Turn an outside rule engine's result into a proposal."`
 
+	Link     linkCmd     `cmd:"" group:"Review" help:"Print a one-time link that signs you in to the inbox."`
 	List     listCmd     `cmd:"" group:"Review" help:"List operations, oldest first."`
 	Get      getCmd      `cmd:"" group:"Review" help:"Show an operation."`
 	History  historyCmd  `cmd:"" group:"Review" help:"Show an operation's events."`
@@ -68,6 +69,7 @@ type root struct {
 	Compensate compensateCmd `cmd:"" group:"Operate" help:"Propose the operation that undoes a success."`
 	Pause      pauseCmd      `cmd:"" group:"Operate" help:"Pause dispatch, or lift a pause."`
 	Ledger     ledgerCmd     `cmd:"" group:"Operate" help:"Look up and import receipts."`
+	Recovery   recoveryCmd   `cmd:"" group:"Operate" help:"Go on after the log has lost events."`
 	Close      closeCmd      `cmd:"" group:"Operate" help:"End a quarantine."`
 
 	Hold   holdCmd   `cmd:"" group:"Keep" help:"Start or lift a legal hold."`
@@ -79,6 +81,7 @@ type root struct {
 	Apply     applyCmd     `cmd:"" group:"Govern" help:"Apply the config's policy and principals."`
 	Policy    PolicyCmd    `cmd:"" group:"Govern" help:"Try a policy offline."`
 	Principal principalCmd `cmd:"" group:"Govern" help:"List, add and revoke principals."`
+	Token     tokenCmd     `cmd:"" group:"Govern" help:"Issue, list and revoke bearer tokens for the HTTP API."`
 	Describe  describeCmd  `cmd:"" group:"Govern" help:"Show your roles, the action kinds and any pauses."`
 }
 

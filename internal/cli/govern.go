@@ -60,7 +60,7 @@ func (s session) giveKeys(ctx context.Context, principals []events.Principal) er
 	}
 	settled := map[string]bool{}
 	for _, p := range known.Principals {
-		settled[p.Name] = p.Key != "" || p.Revoked
+		settled[p.Name] = p.Key != "" || p.Revoked || p.SignIn.Identity != ""
 	}
 	for i, p := range principals {
 		if p.Key == "" && !settled[p.Name] {
@@ -108,6 +108,8 @@ func (*principalListCmd) Run(ctx context.Context, g *Globals) error {
 				state = "revoked"
 			} else if p.Disabled {
 				state = "disabled"
+			} else if p.SignIn.Identity != "" {
+				state = "signs in; roles until " + when(p.SignIn.Until)
 			}
 			rows = append(rows, []string{p.Name, strings.Join(p.Roles, ","), state})
 		}

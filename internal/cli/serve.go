@@ -68,5 +68,6 @@ func (c *ServeCmd) greet(w io.Writer, dir string, address host.Address) {
 	line(w, "  countersign approve refund/order-1042 --version 1 --as reviewer1")
 	line(w, "  countersign approve refund/order-1042 --version 1 --as reviewer2")
 	line(w, "  countersign await refund/order-1042 --timeout 30s --as agent")
+	line(w, "To review in a browser instead: countersign link --as reviewer1")
 	line(w, "The refund is a POST to the target in %s; point that at a service of yours first.", c.Config)
 }

@@ -27,7 +27,10 @@ const DefaultFile = "countersign.yaml"
 type Config struct {
 	Listen     Listen            `yaml:"listen"`
 	NATS       NATS              `yaml:"nats"`
+	Web        Web               `yaml:"web"`
 	Extensions Extensions        `yaml:"extensions"`
+	Storage    Storage           `yaml:"storage"`
+	Audit      Audit             `yaml:"audit"`
 	Tenants    map[string]Tenant `yaml:"tenants"`
 
 	source *source
@@ -60,7 +63,11 @@ type Tenant struct {
 // Project is the scope of ids, principals and policy.
 type Project struct {
 	Principals map[string]Principal `yaml:"principals"`
-	Policy     policy.Document      `yaml:"policy"`
+	// Groups gives roles to the members of the identity provider's groups.
+	Groups map[string][]string `yaml:"groups"`
+	Policy policy.Document     `yaml:"policy"`
+	// RequireJournal keeps an operation from running until its decisions are in the journal.
+	RequireJournal bool `yaml:"require_journal"`
 	// Targets are named after the action kinds that they serve.
 	Targets map[string]targets.Config `yaml:"targets"`
 }
@@ -91,6 +98,7 @@ func Parse(name string, data []byte) (*Config, error) {
 	c.Listen.NATS = cmp.Or(c.Listen.NATS, "127.0.0.1:4222")
 	c.Listen.HTTP = cmp.Or(c.Listen.HTTP, "127.0.0.1:8080")
 	c.NATS.Replicas = cmp.Or(c.NATS.Replicas, 1)
+	c.Web.fillDefaults()
 	if err := c.validate(); err != nil {
 		return nil, c.source.locate(err)
 	}
@@ -143,7 +151,7 @@ func (c *Config) validate() error {
 	if err == nil && len(c.Scopes()) == 0 {
 		err = invalid.At(errors.New("the config has no project; add one under tenants.<tenant>.projects"), "tenants")
 	}
-	return cmp.Or(err, each(c.Tenants, "tenants", func(_ string, t Tenant) error {
+	return cmp.Or(err, invalid.At(c.Web.validate(), "web"), each(c.Tenants, "tenants", func(_ string, t Tenant) error {
 		return each(t.Projects, "projects", func(_ string, p Project) error { return p.validate() })
 	}))
 }
@@ -152,6 +160,9 @@ func (p Project) validate() error {
 	compiled, err := policy.Compile(p.Policy)
 	if err != nil {
 		return invalid.At(err, "policy")
+	}
+	if err := p.checkGroups(compiled); err != nil {
+		return err
 	}
 	for _, principal := range p.PrincipalList() {
 		if err := compiled.CheckPrincipal(principal); err != nil {

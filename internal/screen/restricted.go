@@ -63,6 +63,7 @@ var shapes = []shape{
 	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY`)},
 	token("sk_live_", `[A-Za-z0-9]{10}`), token("sk_test_", `[A-Za-z0-9]{10}`), token("rk_live_", `[A-Za-z0-9]{10}`),
 	token("whsec_", `[A-Za-z0-9+/]{20}`), token("sk-", `(?:(?:proj|ant)-[A-Za-z0-9_-]{20}|[A-Za-z0-9]{20})`),
+	token("cs_", `[\w-]+\.[\w-]+\.[\w-]+\.[A-Za-z0-9]{26}`), // Countersign's own tokens and links.
 	token("ghp_", `[A-Za-z0-9]{20}`), token("gho_", `[A-Za-z0-9]{20}`), token("ghs_", `[A-Za-z0-9]{20}`),
 	token("ghu_", `[A-Za-z0-9]{20}`), token("github_pat_", `\w{20}`), token("glpat-", `[\w-]{20}`),
 	token("xox", `[abprs]-[A-Za-z0-9-]{10}`), token("AKIA", `[A-Z0-9]{16}\b`), token("AIza", `[\w-]{35}`),

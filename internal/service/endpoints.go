@@ -28,6 +28,7 @@ var endpointsByName = byName(
 	endpoint(api.ReopenBlocked, (*call).reopenBlocked),
 
 	endpoint(api.Get, (*call).get),
+	endpoint(api.Inspect, (*call).inspect),
 	endpoint(api.Await, (*call).await),
 	endpoint(api.List, (*call).list),
 	endpoint(api.History, (*call).history),
@@ -52,10 +53,19 @@ var endpointsByName = byName(
 	endpoint(api.Close, (*call).close),
 
 	endpoint(api.Pause, (*call).pause),
+	endpoint(api.RecoveryStatus, (*call).recoveryStatus),
+	endpoint(api.RecoveryConfirm, (*call).recoveryConfirm),
+	endpoint(api.RecoveryRelease, (*call).recoveryRelease),
+	endpoint(api.RecoveryEnd, (*call).recoveryEnd),
 	endpoint(api.Apply, (*call).apply),
 	endpoint(api.Principals, (*call).principals),
 	endpoint(api.AddPrincipal, (*call).addPrincipal),
 	endpoint(api.RevokePrincipal, (*call).revokePrincipal),
+
+	endpoint(api.IssueToken, (*call).issueToken),
+	endpoint(api.Tokens, (*call).tokens),
+	endpoint(api.RevokeToken, (*call).revokeToken),
+	endpoint(api.IssueLink, (*call).issueLink),
 )
 
 // Endpoints lists every verb, by name.

@@ -22,7 +22,7 @@ const (
 )
 
 // purgeOnSchedule purges what is past retention, in projects whose lifecycle rule
-// says so, until ctx ends. Copies of the service may overlap: a purge is idempotent.
+// says so, and ends lapsed roles, until ctx ends. Copies of the service may overlap: a purge is idempotent.
 func (s *Service) purgeOnSchedule(ctx context.Context) {
 	ticker := time.NewTicker(sweepTick)
 	defer ticker.Stop()
@@ -36,6 +36,7 @@ func (s *Service) purgeOnSchedule(ctx context.Context) {
 		for _, tenant := range s.Store.Tenants() {
 			for name, project := range tenant.CachedControl().Projects {
 				scope := events.Scope{Tenant: tenant.Name(), Project: name}
+				s.lapseRoles(ctx, tenant, name)
 				if project.Policy.Lifecycle.Erase != policy.Purge || time.Now().Before(due[scope]) {
 					continue
 				}

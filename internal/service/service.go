@@ -35,7 +35,9 @@ type Options struct {
 	Gate   policy.Gate
 	Source sensitive.Source
 	// Terms gives the attempts, lag and dedupe window of a caller-run kind.
-	Terms    func(scope events.Scope, kind string) events.TargetTerms
+	Terms func(scope events.Scope, kind string) events.TargetTerms
+	// WebURL is where browsers reach the inbox.
+	WebURL   string
 	Registry prometheus.Registerer
 	Log      *slog.Logger
 	Now      func() time.Time

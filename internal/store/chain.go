@@ -35,6 +35,19 @@ func (t *Tenant) UpdateChain(ctx context.Context, address events.Address, decide
 	})
 }
 
+// LastOfChain reads the event that UpdateChain would decide on, or nil, and waits for no writer.
+func (t *Tenant) LastOfChain(ctx context.Context, address events.Address) (events.Event, error) {
+	if err := t.check(address, false); err != nil {
+		return nil, err
+	}
+	head, err := t.log.Last(ctx, address.Subject())
+	if err != nil {
+		return nil, err
+	}
+	last, err := t.lastGenuine(ctx, head)
+	return last.Event, err
+}
+
 // lastGenuine returns the head, unless that is junk or an old event published again.
 func (t *Tenant) lastGenuine(ctx context.Context, head events.Stored) (events.Record, error) {
 	var last events.Record

@@ -84,7 +84,7 @@ func (t *Tenant) serveControlReads(ctx context.Context) {
 			read.err = fmt.Errorf("control chain of tenant %s: %w", t.name, read.err)
 		}
 		c.broken.Store(errors.Is(read.err, events.ErrCorrupt) || errors.Is(read.err, events.ErrNewerFormat))
-		if t.CachedControl() != before {
+		if t.CachedControl().Shifts != before.Shifts {
 			t.announceReset()
 		}
 		close(read.done)
