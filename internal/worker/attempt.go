@@ -24,7 +24,7 @@ const (
 	verdictWait = 50 * time.Millisecond
 	// authorityTimeout bounds a question to a host's authority.
 	authorityTimeout = 10 * time.Second
-	// drainPatience is how long a stopping worker keeps trying to store an outcome.
+	// drainPatience is how long an outcome is tried after a stop or a refusal.
 	drainPatience = 30 * time.Second
 )
 
@@ -88,6 +88,8 @@ func (a *attempt) decide(ctx context.Context, op review.Operation, now time.Time
 		return op.Deny(*ruling.Denied, now)
 	case ruling.Paused:
 		return nil, nil
+	case op.HeldBy(ruling.Recovery) != review.NotHeld:
+		return op.AskCheck(ruling.Recovery, now)
 	}
 	return op.Begin(events.Intent{
 		Target: a.target.Terms, Authority: ruling.Authority, Executor: a.executor,
@@ -114,7 +116,7 @@ func (a *attempt) obstacle(ctx context.Context, op review.Operation) (class stri
 	switch {
 	case err != nil || ruling.Denied != nil:
 		return events.ClassAuthorityGone
-	case ruling.Paused:
+	case ruling.Paused || ruling.Recovery.Seq > a.intent.Authority.ControlSeq:
 		return events.ClassPaused
 	case !a.store.Now().Add(a.target.Timeout).Before(a.intent.LeaseUntil):
 		// The reconciler trusts that no call outlasts its lease.
@@ -147,6 +149,7 @@ func (a *attempt) confirm(stopping context.Context, op review.Operation, result 
 }
 
 // record stores the outcome, trying for as long as the log cannot be reached.
+// Even a refusal is tried for a while, since a cut-off leader can show a history that is too short.
 func (a *attempt) record(stopping context.Context, result events.Result, verdict events.Verdict) error {
 	a.Release()
 	ctx, retry := context.WithoutCancel(stopping), stream.Retry{Patience: drainPatience}
@@ -166,7 +169,7 @@ func (a *attempt) record(stopping context.Context, result events.Result, verdict
 		case errors.Is(err, store.ErrTooLarge) && !result.Dropped:
 			result, verdict = events.Result{Outcome: result.Outcome, NotProcessed: result.NotProcessed, Dropped: true}, events.Verdict{}
 		case !refused(err) && stream.Sleep(stopping, 250*time.Millisecond):
-		case refused(err) || a.store.Options().Conn.IsClosed() || !retry.Wait(ctx):
+		case a.store.Options().Conn.IsClosed() || !retry.Wait(ctx):
 			a.store.Options().Log.Error("an outcome could not be stored", "subject", a.Row.Address.Subject(),
 				"effect_id", a.intent.EffectID, "attempt", a.intent.Attempt, "outcome", result.Outcome, "error", err)
 			return fmt.Errorf("store the outcome: %w", err)

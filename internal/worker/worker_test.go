@@ -11,13 +11,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"countersign.example/countersign/connectors"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/broker/brokertest"
+	"countersign.example/countersign/internal/eventlog"
 	"countersign.example/countersign/internal/store"
 	. "countersign.example/countersign/internal/store/storetest" //nolint:revive,staticcheck // The fixture is this test's vocabulary.
+	"countersign.example/countersign/internal/stream"
 	"countersign.example/countersign/internal/targets"
 	"countersign.example/countersign/internal/worker"
 	"countersign.example/countersign/policy"
@@ -222,5 +225,29 @@ func TestAnOutcomeIsStoredAlthoughItsFirstPublishFails(t *testing.T) {
 	p.Await("a", events.StatusCompleted)
 	if misdirected.Load() != 4 || target.Calls("a") != 1 {
 		t.Errorf("%d publishes, %d calls", misdirected.Load(), target.Calls("a"))
+	}
+}
+
+func TestWorkGoesOnWhenTheLogsLeaderDies(t *testing.T) {
+	t.Parallel()
+	conn, servers := brokertest.ClusterServers(t)
+	p := Start(t, conn, 3)
+	leader := Must(stream.Stream{Conn: conn, Name: eventlog.StreamPrefix + Scope.Tenant}.Info(t.Context()))(t).Cluster.Leader
+	doomed := servers[slices.IndexFunc(servers, func(s *server.Server) bool { return s.Name() == leader })]
+	kill := sync.OnceFunc(doomed.Shutdown)
+	target := &Target{OnCall: func(connectors.Effect) events.OutcomeKind {
+		kill()
+		return events.Succeeded
+	}}
+	work(p.Another(), targets.Config{}, target, Allowed)
+	for _, id := range []string{"during", "after"} {
+		p.Propose(Allowed, id)
+		brokertest.Eventually(t, "the follower sees "+id+" complete", func() bool {
+			op, _ := p.Cached(p.Address(id))
+			return op.Status == events.StatusCompleted
+		})
+		if doomed.Running() || target.Calls(id) != 1 {
+			t.Errorf("%s: %d calls, or the leader lives", id, target.Calls(id))
+		}
 	}
 }
