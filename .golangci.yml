@@ -26,7 +26,7 @@ linters:
       min-complexity: 30
     gosec:
       # Operators name the files that this program reads.
-      excludes: [G304]
+      excludes: [G304, G703]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -6,4 +6,6 @@ import (
 	"countersign.example/countersign/internal/pool"
 )
 
-func main() { pool.Main(host.Reconciler, "Asks targets about attempts in doubt, and keeps the timers.") }
+func main() {
+	pool.Main(host.Reconciler, "Asks targets about attempts in doubt, and keeps the timers.")
+}
