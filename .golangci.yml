@@ -7,7 +7,6 @@ linters:
     - copyloopvar
     - depguard
     - durationcheck
-    - errname
     - errorlint
     - forbidigo
     - gocognit
