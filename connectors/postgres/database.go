@@ -85,7 +85,8 @@ func (c Connection) Open(secrets *secret.Reader, size int) (*Database, error) {
 // Address says where effects and their markers go.
 func (d *Database) Address() string {
 	c := d.pool.Config().ConnConfig
-	return fmt.Sprintf("postgres://%s:%d/%s %s", c.Host, c.Port, c.Database, d.markers)
+	// The search path, which options can also set, decides which table a bare name means.
+	return fmt.Sprintf("postgres://%s:%d/%s %s %q %q", c.Host, c.Port, c.Database, d.markers, c.RuntimeParams["search_path"], c.RuntimeParams["options"])
 }
 
 // Close waits for transactions in flight and closes the connections.

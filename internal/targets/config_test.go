@@ -100,7 +100,8 @@ func TestTheDigestFollowsTheAddressAlone(t *testing.T) {
 		t.Error("a new key, timeout or verifier would strand open attempts")
 	}
 	if plain == digest(`http: {url: "http://127.0.0.1:9001/r"}`) ||
-		digest(`postgres: {`+db+`, statement: x}`) == digest(`postgres: {`+db+`, statement: x, markers: other}`) {
+		digest(`postgres: {`+db+`, statement: x}`) == digest(`postgres: {`+db+`, statement: x, markers: other}`) ||
+		digest(`postgres: {`+db+`, statement: x}`) == digest(`postgres: {url: "postgres://app@127.0.0.1/shop?search_path=other", statement: x}`) {
 		t.Error("another address has the same digest")
 	}
 }

@@ -40,6 +40,7 @@ func StartPostgres(t testing.TB) *Postgres {
 	p := &Postgres{address: l.Addr().String(), passwordFile: filepath.Join(dir, "password")}
 	must(t, os.WriteFile(p.passwordFile, []byte(postgresPassword+"\n"), 0o600))
 	p.command = func(name string, args ...string) *exec.Cmd {
+		//nolint:gosec // The programs are PostgreSQL's own, with arguments from this file.
 		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), filepath.Join(bin, name), append(args, "-D", "data")...)
 		cmd.Dir = dir
 		must(t, unprivileged(cmd, dir, p.passwordFile))

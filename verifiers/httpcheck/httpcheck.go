@@ -80,6 +80,7 @@ func (v *Verifier) Verify(ctx context.Context, query verifiers.Query) events.Ver
 
 // fetch binds the answer to values, or gives the reason why it proves nothing.
 func (v *Verifier) fetch(ctx context.Context, m httpcall.Message, values bind.Values) (resp httpcall.Response, reason string) {
+	m.Header.Set("Cache-Control", "no-cache") // A cached 404 would outlast the target's lag.
 	resp, err := v.endpoint.Send(ctx, m)
 	missing := resp.Status == http.StatusNotFound || resp.Status == http.StatusGone
 	switch {

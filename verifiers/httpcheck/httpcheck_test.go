@@ -33,6 +33,12 @@ func TestLookUp(t *testing.T) {
 		{"no condition for absence", `present: "status == 200"`, answer(404, ""), events.Unknown, "status_404"},
 		{"both conditions", `present: "true", absent: "true"`, answer(200, ""), events.Unknown, "both_conditions_hold"},
 		{"headers and text", `present: "headers['x-state'] == text"`, answer(200, "done", "X-State", "done"), events.Present, "found"},
+		{"past a cache", usual, func(w http.ResponseWriter, req *http.Request) {
+			if req.Header.Get("Cache-Control") != "no-cache" {
+				w.WriteHeader(http.StatusNotFound)
+			}
+			answer(200, `{"amount":9007199254740993}`)(w, req)
+		}, events.Present, "found"},
 		{"a rate limit", careless, answer(429, ""), events.Unknown, "status_429"},
 		{"no access", careless, answer(403, ""), events.Unknown, "status_403"},
 		{"a server error", careless, answer(503, ""), events.Unknown, "status_503"},
