@@ -3,16 +3,11 @@
 package pools_test
 
 import (
-	"bytes"
-	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,18 +17,12 @@ import (
 	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/keys"
+	"countersign.example/countersign/test/process"
 )
 
 var bin string
 
-func TestMain(m *testing.M) {
-	bin = must(os.MkdirTemp("", "countersign-bin-"))
-	defer os.RemoveAll(bin)
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../cmd/...").CombinedOutput(); err != nil {
-		log.Panicf("%v: %s", err, out)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { process.Main(m, &bin, "../../cmd/...") }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -49,14 +38,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
+var eventually = process.Eventually
 
 // seeds are the only secrets that each pool is given.
 var seeds = map[keys.Name][]keys.Name{
@@ -119,55 +101,23 @@ func (d *deployment) connect(name keys.Name) *nats.Conn {
 	return conn
 }
 
-type process struct {
-	*exec.Cmd
-	mu  sync.Mutex
-	log bytes.Buffer
-}
-
-func (p *process) Write(data []byte) (int, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.Write(data)
-}
-
-func (p *process) String() string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.log.String()
-}
+type pool struct{ *process.Process }
 
 var readyLine = regexp.MustCompile(`msg=ready .*http=(\S+)`)
 
 // http waits until the process is ready, and returns its address.
-func (p *process) http(t *testing.T) string {
+func (p pool) http(t *testing.T) string {
 	t.Helper()
 	eventually(t, p.Path+" is ready", func() bool { return readyLine.MatchString(p.String()) })
 	return readyLine.FindStringSubmatch(p.String())[1]
 }
 
-func (p *process) terminate() error {
-	if err := p.Process.Signal(syscall.SIGTERM); err != nil {
-		return err
-	}
-	if err := p.Wait(); err != nil {
-		return fmt.Errorf("%s: %w", p.Path, err)
-	}
-	return nil
-}
-
-func (d *deployment) start(pool keys.Name) *process {
-	p := &process{Cmd: exec.Command(filepath.Join(bin, string(pool)), "--dir", string(pool))}
-	p.Dir, p.Stderr = d.root, p
-	check(d.t, p.Start())
+func (d *deployment) start(name keys.Name) pool {
+	p := process.Start(d.t, d.root, filepath.Join(bin, string(name)), "--dir", string(name))
 	d.t.Cleanup(func() {
-		_, _ = p.Process.Kill(), p.Wait()
 		if strings.Contains(p.String(), "ermissions") {
-			d.t.Errorf("%s needs a permission that it lacks", pool)
-		}
-		if d.t.Failed() {
-			d.t.Logf("%s:\n%s", pool, p)
+			d.t.Errorf("%s needs a permission that it lacks", name)
 		}
 	})
-	return p
+	return pool{p}
 }

@@ -82,7 +82,7 @@ func TestTwoCopiesOfEachPool(t *testing.T) {
 	t.Parallel()
 	target := startPayments(t)
 	d := deploy(t, target.URL)
-	var processes []*process
+	var processes []pool
 	for pool := range seeds {
 		processes = append(processes, d.start(pool), d.start(pool))
 	}
@@ -106,7 +106,7 @@ func TestTwoCopiesOfEachPool(t *testing.T) {
 	})
 	t.Run("the stock nats CLI", func(t *testing.T) { stockCLI(t, d, ids[0]) })
 	for _, p := range processes {
-		check(t, p.terminate())
+		check(t, p.Terminate())
 	}
 	if target.count() != len(ids) {
 		t.Errorf("%d operations made %d refunds", len(ids), target.count())
@@ -136,7 +136,7 @@ func TestAWorkerThatIsStoppedMidCall(t *testing.T) {
 	// No reconciler runs yet, so only the worker itself can complete this one.
 	id := d.refund("slow-1", 100)
 	eventually(t, "the first call is in flight", func() bool { return target.count() == 1 })
-	check(t, worker.Process.Signal(syscall.SIGTERM))
+	check(t, worker.Cmd.Process.Signal(syscall.SIGTERM))
 	eventually(t, "the worker is stopping", func() bool { return status(ready) == http.StatusServiceUnavailable })
 	target.release <- struct{}{}
 	check(t, worker.Wait())
@@ -147,7 +147,7 @@ func TestAWorkerThatIsStoppedMidCall(t *testing.T) {
 	worker = d.start(keys.Worker)
 	id = d.refund("slow-2", 100)
 	eventually(t, "the second call is in flight", func() bool { return target.count() == 2 })
-	check(t, worker.Process.Kill())
+	check(t, worker.Cmd.Process.Kill())
 	d.start(keys.Worker)
 	d.start(keys.Reconciler)
 	d.cli("await", id, "--timeout", "60s", "--as", "agent")
