@@ -3,7 +3,7 @@ NATS_CLI := github.com/nats-io/natscli/nats@v0.5.0
 TOOLS ?= $(CURDIR)/bin/tools
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test race lint format tools ci clean
+.PHONY: help cluster chaos fuzz build demo test race lint format tools ci clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -16,6 +16,18 @@ demo: ## Approve a refund, kill its worker mid-call, and count the refunds
 
 test: ## Run the tests
 	go test ./...
+
+cluster: build ## Run three NATS servers with TLS and the four pools on loopback
+	go build -o bin/ github.com/nats-io/nats-server/v2 ./deploy/cluster
+	exec bin/cluster $(ARGS)
+
+chaos: ## Kill at every seam, then run 10,000 operations through 200 faults (SEED=n)
+	go test ./test/chaos -count=1 -v -timeout 15m -full -seed $(or $(SEED),0)
+
+fuzz: ## Run each fuzz target for FUZZTIME (default 10s)
+	@set -e; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; go test "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(or $(FUZZTIME),10s); \
+	done
 
 race: ## Run the tests under the race detector
 	go test -race ./...

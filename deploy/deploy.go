@@ -4,7 +4,7 @@ package deploy
 
 import "embed"
 
-// NATS holds nats/server.conf and nats/accounts.conf.
+// NATS holds nats/server.conf, nats/cluster.conf and nats/accounts.conf.
 //
-//go:embed nats/server.conf nats/accounts.conf
+//go:embed nats/server.conf nats/cluster.conf nats/accounts.conf
 var NATS embed.FS

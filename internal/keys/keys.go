@@ -54,6 +54,17 @@ func All() []Name {
 	}
 }
 
+// HeldBy lists the seeds that a pool needs, starting with the one that it connects with.
+func HeldBy(pool Name) []Name {
+	switch pool {
+	case Service:
+		return []Name{pool, Ledger, Review, Index, Issuer, ServiceCallers, ServiceAuth}
+	case Worker, Reconciler:
+		return []Name{pool, Ledger}
+	}
+	return []Name{pool}
+}
+
 // public is the part of a Set that every role holds.
 type public struct {
 	// Roots are the review keys that may start a tenant's control chain.

@@ -21,11 +21,16 @@ func Main(m *testing.M, dir *string, packages ...string) {
 		log.Panic(err)
 	}
 	defer os.RemoveAll(*dir) //nolint:errcheck // It is a temporary folder.
-	args := append([]string{"build", "-ldflags=-s -w", "-o", *dir}, packages...)
+	Build(*dir, packages...)
+	m.Run()
+}
+
+// Build puts binaries in a folder. The arguments are those of `go build`.
+func Build(dir string, args ...string) {
+	args = append([]string{"build", "-ldflags=-s -w", "-o", dir + "/"}, args...)
 	if out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput(); err != nil { //nolint:gosec // The test names the packages.
 		log.Panicf("%v: %s", err, out)
 	}
-	m.Run()
 }
 
 // Eventually waits for a condition, for at most a minute.
