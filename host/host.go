@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,7 @@ import (
 	"countersign.example/countersign/connectors"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/broker"
+	"countersign.example/countersign/internal/capacity"
 	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/datadir"
 	"countersign.example/countersign/internal/keys"
@@ -91,11 +93,16 @@ type host struct {
 	dialer   broker.Dialer
 	conn     *nats.Conn
 	store    *store.Store
+	gauge    *capacity.Gauge
 	gate     policy.Gate
 	targets  targets.Set
 	built    map[Target]targets.Config
 	registry *prometheus.Registry
 	ready    atomic.Bool
+	server   *http.Server
+	httpURL  string
+	// doors are the HTTP API and the inbox, once the service exists.
+	doors atomic.Pointer[http.ServeMux]
 }
 
 // Run runs the roles until ctx ends or one of them fails.
@@ -151,16 +158,15 @@ func (h *host) start(parts *stack) error {
 			return err
 		}
 	}
-	httpURL, err := h.serveHTTP(parts)
-	if err != nil {
+	if err := h.serveHTTP(parts); err != nil {
 		return err
 	}
-	for _, step := range []func(*stack) error{h.loadKeys, h.connect, h.startTargets, h.startStore, h.startRoles} {
+	for _, step := range []func(*stack) error{h.loadKeys, h.connect, h.startTargets, h.startStore, h.startOversight, h.startRoles} {
 		if err := step(parts); err != nil {
 			return err
 		}
 	}
-	address := Address{NATS: h.dialer.URL, HTTP: httpURL}
+	address := Address{NATS: h.dialer.URL, HTTP: h.httpURL}
 	if h.runs(Service) {
 		if err := datadir.WriteAddress(h.Dir, address); err != nil {
 			return err
@@ -201,11 +207,8 @@ func (h *host) connectionKey() keys.Name {
 
 func (h *host) loadKeys(*stack) error {
 	names := []keys.Name{h.connectionKey()}
-	if h.runs(Service, Worker, Reconciler) {
-		names = append(names, keys.Ledger)
-	}
-	if h.runs(Service) {
-		names = append(names, keys.Review, keys.Index, keys.Issuer, keys.ServiceCallers, keys.ServiceAuth)
+	for _, role := range h.Roles {
+		names = append(names, keys.HeldBy(keys.Name(role))[1:]...)
 	}
 	var err error
 	h.keys, err = keys.Load(keys.Folder(h.Dir), names...)
@@ -228,8 +231,8 @@ func (h *host) connect(parts *stack) (err error) {
 		}
 		parts.onStop(server.Stop)
 		h.dialer.URL = server.URL()
-	} else if h.dialer.CAFile = h.config.NATS.CA; h.dialer.CAFile != "" && !filepath.IsAbs(h.dialer.CAFile) {
-		h.dialer.CAFile = filepath.Join(filepath.Dir(h.Config), h.dialer.CAFile)
+	} else {
+		h.dialer.CAFile = h.config.Resolve(h.config.NATS.CA)
 	}
 	if h.conn, err = h.dial(parts, h.connectionKey()); err != nil || h.embeds() {
 		return err
@@ -247,7 +250,8 @@ func (h *host) dial(parts *stack, key keys.Name) (*nats.Conn, error) {
 
 func (h *host) startStore(parts *stack) (err error) {
 	h.store, err = store.New(store.Options{
-		Conn: h.conn, Keys: h.keys, Replicas: h.config.NATS.Replicas, Registry: h.registry, Log: h.Log,
+		Conn: h.conn, Keys: h.keys, Replicas: h.config.NATS.Replicas, Registry: h.registry, Log: h.Log, Now: now,
+		Admit: h.admit,
 	})
 	if err != nil {
 		return err

@@ -49,8 +49,10 @@ type Case struct {
 // Ruling is the Gate's answer. Authority is set unless the case is denied.
 type Ruling struct {
 	// Denied is the event that blocks the case, but for its Version.
-	Denied    *events.Denied
-	Paused    bool
+	Denied *events.Denied
+	Paused bool
+	// Recovery may hold back the operation even if nothing else does.
+	Recovery  events.Recovery
 	Authority events.Authority
 }
 
@@ -96,7 +98,7 @@ func (g Gate) Check(ctx context.Context, c *Control, k Case) (Ruling, error) {
 	if screen.Text(grant.Delegation, screen.MaxID) != nil {
 		grant.Delegation = "(not shown)" // The authority sent the credential instead of its name.
 	}
-	return Ruling{Paused: project.Paused(k.Kind, k.Requester), Authority: events.Authority{
+	return Ruling{Paused: project.Paused(k.Kind, k.Requester), Recovery: project.Recovery, Authority: events.Authority{
 		Policy: k.Terms.Policy.Digest, Rule: k.Terms.Rule, Votes: k.Voters, Delegation: grant.Delegation, ControlSeq: c.Seq,
 	}}, nil
 }

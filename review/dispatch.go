@@ -45,7 +45,7 @@ func (o Operation) intended(i events.Intent, now time.Time) (Operation, error) {
 	case len(o.Unchecked()) > 0:
 		return o, ErrUnchecked
 	}
-	v.Effect = effect
+	v.Effect, v.Check.Asked = effect, 0
 	return o.with(v), nil
 }
 

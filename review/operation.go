@@ -46,6 +46,7 @@ type Version struct {
 	Denial     events.Denied
 	ApprovedAt time.Time
 	Prechecked bool
+	Check      Check
 	Effect     ledger.Effect
 }
 
@@ -84,6 +85,12 @@ type Operation struct {
 	Versions            []Version
 	Imported            *events.Imported
 
+	// FirstSeq is the sequence of the first event, OpenedSeq that of the latest
+	// proposal or reopening, and Released that of the last recovery to release it.
+	FirstSeq, OpenedSeq, Released uint64
+	// RanUnrecorded says that the target shows the effect of a version whose attempt the log has lost.
+	RanUnrecorded bool
+
 	RetainUntil time.Time
 	Held        bool
 	Tombstone   *events.Tombstoned
@@ -119,7 +126,7 @@ func (o Operation) Dispatched() bool {
 	if o.Purge != nil {
 		return o.Purge.Dispatched
 	}
-	return o.Closed || o.Imported != nil || o.Status == events.StatusQuarantined ||
+	return o.Closed || o.RanUnrecorded || o.Imported != nil || o.Status == events.StatusQuarantined ||
 		slices.ContainsFunc(o.Versions, func(v Version) bool { return len(v.Effect.Attempts) > 0 })
 }
 

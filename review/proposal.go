@@ -103,7 +103,7 @@ func (o Operation) edited(e events.Edited, now time.Time) (Operation, error) {
 func (o Operation) Reopenable(now time.Time) error {
 	v := o.Current()
 	ended := o.Status == v.Ended || o.Status == events.StatusExecutionFailed || (o.Waiting() && !now.Before(v.Terms.ExpiresAt))
-	if !ended || o.Happened() {
+	if !ended || o.Happened() || o.RanUnrecorded {
 		return ErrNotReopenable
 	}
 	return nil

@@ -25,6 +25,8 @@ var (
 	ErrEnded          = refusal("ended", "the operation has ended; it can be reopened")
 	ErrNotApproved    = refusal("not_approved", "the operation is not approved")
 	ErrUnchecked      = refusal("awaiting_check", "an earlier version must first be checked at the target")
+	ErrUnconfirmed    = refusal("unconfirmed", "confirm the principals first, with recovery confirm")
+	ErrNotYetChecked  = refusal("not_yet_checked", "the target has not been asked yet; release the operation and wait for its check")
 	ErrNotDue         = refusal("not_due", "the timer is not due")
 	ErrTokenNeeded    = refusal("token_required", "the review is bound to a resume token; give a fresh one")
 	ErrNotReopenable  = refusal("not_reopenable", "only an operation that ended without an effect can be reopened")

@@ -24,9 +24,21 @@ func (o Operation) Apply(r events.Record) (Operation, error) {
 		}
 		o = next
 	}
-	o.Address, o.Revision, o.Head, o.UpdatedAt = r.Address, r.Revision, r.Link, r.Time
+	o.Address, o.Revision, o.UpdatedAt = r.Address, r.Revision, r.Time
 	o.Status = o.status()
-	return o, nil
+	return o.StoredAt(r.Event, r.Link), nil
+}
+
+// StoredAt completes the state after an event, once its place in the stream is known.
+func (o Operation) StoredAt(event events.Event, link events.Link) Operation {
+	o.Head = link
+	switch event.(type) {
+	case events.Proposed:
+		o.FirstSeq, o.OpenedSeq = link.Seq, link.Seq
+	case events.Reopened:
+		o.OpenedSeq = link.Seq
+	}
+	return o
 }
 
 // decide returns the event if it is a legal next step.
@@ -87,6 +99,8 @@ func (o Operation) stepReview(event events.Event, now time.Time) (Operation, err
 		return o.denied(e)
 	case events.Prechecked:
 		return o.prechecked(e)
+	case events.Released, events.CheckAsked, events.Checked:
+		return o.stepRecovery(e, now)
 	case events.Intent:
 		return o.intended(e, now)
 	}

@@ -23,6 +23,9 @@ func (o Operation) Standing() events.Standing {
 			verifyAt = quiet
 		}
 	}
+	if o.AwaitsCheck() {
+		verifyAt = o.UpdatedAt
+	}
 	s := events.Standing{
 		Status: o.Status, Kind: o.Kind, Tier: v.Terms.Tier, Requester: o.Requester, CreatedAt: milli(o.CreatedAt),
 		VerifyAt: milli(verifyAt), DoubtAt: milli(doubtAt), TimerAt: milli(o.timerAt()),

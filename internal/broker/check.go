@@ -46,9 +46,11 @@ type report struct {
 		Name string `json:"name"`
 	} `json:"server"`
 	Data struct {
-		Disabled bool `json:"disabled"`
+		Disabled bool  `json:"disabled"`
+		Storage  int64 `json:"storage"`
 		Config   struct {
-			SyncAlways bool `json:"sync_always"`
+			SyncAlways bool  `json:"sync_always"`
+			MaxStorage int64 `json:"max_storage"`
 		} `json:"config"`
 		Meta struct {
 			Size int `json:"cluster_size"`
@@ -58,34 +60,45 @@ type report struct {
 
 // checkSync asks every server, since any of them may come to hold a replica. One that is down cannot be asked.
 func checkSync(ctx context.Context, conn *nats.Conn) error {
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	reports, err := askServers(ctx, conn, reportTimeout)
+	if err != nil {
+		return fmt.Errorf("no NATS server with JetStream says whether it fsyncs (%w); %s", err, useShippedConfig)
+	}
+	for _, r := range reports {
+		if !r.Data.Config.SyncAlways {
+			return fmt.Errorf("NATS server %q acknowledges writes before they are on disk; set `sync_interval: always` in its jetstream block", r.Server.Name)
+		}
+	}
+	return nil
+}
+
+// askServers collects the report of each server with JetStream that answers in time.
+func askServers(ctx context.Context, conn *nats.Conn, timeout time.Duration) (reports []report, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	replies, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer replies.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 	if err := conn.PublishRequest(jszSubject, replies.Subject, nil); err != nil {
-		return err
+		return nil, err
 	}
-	for heard, size := 0, 1; heard < size; {
+	for size := 1; len(reports) < size; {
 		msg, err := replies.NextMsgWithContext(ctx)
-		if heard > 0 && errors.Is(err, context.DeadlineExceeded) {
+		if len(reports) > 0 && errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
 		var r report
 		if err == nil {
 			err = json.Unmarshal(msg.Data, &r)
 		}
-		switch {
-		case err != nil:
-			return fmt.Errorf("no NATS server with JetStream says whether it fsyncs (%w); %s", err, useShippedConfig)
-		case r.Data.Disabled:
-			continue
-		case !r.Data.Config.SyncAlways:
-			return fmt.Errorf("NATS server %q acknowledges writes before they are on disk; set `sync_interval: always` in its jetstream block", r.Server.Name)
+		if err != nil {
+			return nil, err
 		}
-		heard, size = heard+1, max(size, r.Data.Meta.Size)
+		if !r.Data.Disabled {
+			reports, size = append(reports, r), max(size, r.Data.Meta.Size)
+		}
 	}
-	return nil
+	return reports, nil
 }

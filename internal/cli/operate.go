@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -71,16 +70,7 @@ func (c *resolveCmd) Run(ctx context.Context, g *Globals) error {
 		return send(ctx, g, api.Resolve, c.request(c.IDs[0]), printOperation)
 	}
 	return g.session(func(s session) error {
-		var all api.Batch
-		for _, id := range c.IDs {
-			op, err := call(ctx, s, api.Resolve, c.request(id))
-			refusal, refused := errors.AsType[*api.Error](err)
-			if err != nil && !refused {
-				return err
-			}
-			all.Items = append(all.Items, api.Item{Ref: api.Ref{ID: id}, Status: op.Status, Error: refusal})
-		}
-		return cmp.Or(show(g, all, printBatch), refusedAmong(all.Items))
+		return eachID(s, c.IDs, func(id string) (api.Operation, error) { return call(ctx, s, api.Resolve, c.request(id)) })
 	})
 }
 

@@ -76,6 +76,7 @@ func hazards(c jetstream.StreamConfig, tenant string) []string {
 	need(c.Retention == jetstream.LimitsPolicy, "limits retention")
 	need(c.Discard == jetstream.DiscardNew, "discard new")
 	need(c.MaxAge == 0, "no max_age")
+	need(c.MaxBytes <= 0 && c.MaxMsgs <= 0, "no max_bytes or max_msgs, which would refuse outcomes (use storage.limit)")
 	need(c.MaxMsgsPerSubject <= 0, "no max_msgs_per_subject")
 	need(c.DenyPurge, "deny_purge")
 	need(!c.AllowRollup, "no allow_rollup_hdrs")
@@ -132,7 +133,11 @@ func (l *Log) LastSeq(ctx context.Context) (uint64, error) {
 // Follow hands over every message after a sequence, in order, until ctx ends,
 // the consumer is lost or handle returns an error; stream.ErrStop ends it cleanly.
 func (l *Log) Follow(ctx context.Context, after uint64, handle func([]events.Stored) error) error {
-	return l.stream.Follow(ctx, stream.Range{Filter: ">", After: after}, func(messages []stream.Message) error {
+	return l.follow(ctx, stream.Range{Filter: ">", After: after}, handle)
+}
+
+func (l *Log) follow(ctx context.Context, r stream.Range, handle func([]events.Stored) error) error {
+	return l.stream.Follow(ctx, r, func(messages []stream.Message) error {
 		chunk := make([]events.Stored, len(messages))
 		for i, m := range messages {
 			chunk[i] = stored(m)

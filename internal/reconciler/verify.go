@@ -45,6 +45,11 @@ func (r *Reconciler) verify(ctx context.Context, job *agenda.Job) error {
 		}
 	}
 	v, at := op.Unverified()
+	if op.AwaitsCheck() {
+		if err := r.checkForLostRun(ctx, job, op); err != nil || (at.IsZero() && len(op.Unchecked()) == 0) {
+			return err
+		}
+	}
 	if at.IsZero() || r.options.Store.Now().Before(at) {
 		return r.precheck(ctx, job, op)
 	}

@@ -25,6 +25,8 @@ func advise(op review.Operation, b api.Brief, now time.Time) (next api.Next, set
 		return api.NextWait, false, fmt.Sprintf("Waiting for review: %d of %d approvals.", b.Approvals, b.Quorum)
 	case b.Status != events.StatusApproved && b.Status != events.StatusResuming:
 		return api.NextStop, true, ending(op, b.Status)
+	case op.AwaitsCheck():
+		return api.NextWait, false, "The log has lost events, so the target is being asked whether this already ran."
 	case callerIsDue && now.Before(v.Terms.ExpiresAt):
 		return api.NextRun, true, "Approved. The caller runs it with begin."
 	case b.Status == events.StatusApproved:
@@ -76,6 +78,8 @@ func ending(op review.Operation, status events.Status) string {
 		return "Canceled by " + v.Ending.By + "." + again
 	case status == events.StatusExpired:
 		return "It expired before it ran." + again
+	case op.RanUnrecorded && status == events.StatusBlocked:
+		return "Another version of it took effect in a part of the log that was lost. Do not retry."
 	case status == events.StatusBlocked:
 		return "Blocked: " + causeText(v.Denial) + "." + again
 	case status == events.StatusTombstoned:

@@ -120,11 +120,15 @@ func (c *call) principals(context.Context, struct{}) (list api.PrincipalList, er
 	if !c.who.Has(policy.RoleAdmin, policy.RoleAuditor) {
 		return list, errForbidden("an admin or an auditor")
 	}
+	return api.PrincipalList{Principals: c.principalList()}, nil
+}
+
+func (c *call) principalList() (list []api.Principal) {
 	for _, name := range slices.Sorted(maps.Keys(c.project.Principals)) {
 		p := c.project.Principals[name]
-		list.Principals = append(list.Principals, api.Principal{Principal: p.Principal, Revoked: p.Revoked})
+		list = append(list, api.Principal{Principal: p.Principal, Revoked: p.Revoked})
 	}
-	return list, nil
+	return list
 }
 
 func (c *call) describe(context.Context, struct{}) (api.Description, error) {

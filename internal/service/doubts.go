@@ -32,7 +32,7 @@ func (c *call) verify(ctx context.Context, ref api.Ref) (api.Operation, error) {
 	if err != nil {
 		return api.Operation{}, err
 	}
-	if _, at := op.Unverified(); at.IsZero() {
+	if _, at := op.Unverified(); at.IsZero() && !op.AwaitsCheck() {
 		return render(op, c.Now()), nil
 	}
 	changed, stop := c.tenant.Watch(op.Address)

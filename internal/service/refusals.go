@@ -50,6 +50,8 @@ func (s *Service) refusalFor(err error) *api.Error {
 		return refuse(api.CodeInvalid, "%v", err)
 	case errors.Is(err, store.ErrBadCursor):
 		return refuse(api.CodeInvalid, "cursor: it is not one that this list gave")
+	case errors.Is(err, store.ErrStorageLow):
+		return refuse(api.CodeBusy, "%v", store.ErrStorageLow)
 	case errors.Is(err, store.ErrBusy):
 		return refuse(api.CodeBusy, "the log cannot take more just now; try again shortly")
 	case errors.Is(err, store.ErrTooLarge):

@@ -114,6 +114,11 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 			t.announce(r.change.Row)
 		}
 	}
+	for _, l := range t.store.listening() {
+		if l.Messages != nil {
+			l.Messages(t, chunk)
+		}
+	}
 	t.open.Advance(last)
 	return nil
 }

@@ -73,6 +73,7 @@ var (
 	unknowns    = gauge("countersign_unknown_outcomes", "Operations in doubt.")
 	unknownAge  = gauge("countersign_unknown_oldest_seconds", "How long the oldest doubt has lasted.")
 	quarantined = gauge("countersign_quarantined_operations", "Operations whose history does not replay.")
+	recovering  = gauge("countersign_recovery_mode", "1 while a project is in recovery mode, because the log has lost events.")
 	controlBad  = gauge("countersign_control_broken", "1 if the control chain cannot be trusted, so that nothing is decided.")
 )
 
@@ -80,7 +81,7 @@ var (
 type queues struct{ store *Store }
 
 func (queues) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{queueDepth, queueAge, unknowns, unknownAge, quarantined, controlBad} {
+	for _, d := range []*prometheus.Desc{queueDepth, queueAge, unknowns, unknownAge, quarantined, recovering, controlBad} {
 		out <- d
 	}
 }
@@ -91,11 +92,9 @@ func (q queues) Collect(out chan<- prometheus.Metric) {
 		emit := func(d *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, append([]string{t.name}, labels...)...)
 		}
-		broken := 0.0
-		if t.control.broken.Load() {
-			broken = 1
-		}
-		emit(controlBad, broken)
+		flag := map[bool]float64{true: 1}
+		emit(controlBad, flag[t.control.broken.Load()])
+		emit(recovering, flag[t.CachedControl().Recovering()])
 		if !t.Live() {
 			continue
 		}

@@ -69,12 +69,17 @@ func (t *Tenant) signer(ctx context.Context, event events.Event) (*events.Signer
 
 // append signs a record and stores it if the subject's last message is still at after.
 func (t *Tenant) append(ctx context.Context, r events.Record, after uint64) (events.Link, error) {
+	t.store.appending.RLock()
+	defer t.store.appending.RUnlock()
 	signer, err := t.signer(ctx, r.Event)
 	if err != nil {
 		return events.Link{}, err
 	}
 	r.Nonce = rand.Text()
 	data, err := events.Encode(r)
+	if admit := t.store.options.Admit; err == nil && admit != nil {
+		err = admit(r.Event, len(data))
+	}
 	if err != nil {
 		return events.Link{}, err
 	}

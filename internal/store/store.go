@@ -40,6 +40,7 @@ var (
 	ErrBusy        = eventlog.ErrBusy
 	ErrTooLarge    = eventlog.ErrTooLarge
 	ErrUnreachable = stream.ErrUnreachable
+	ErrStorageLow  = errors.New("storage is low, so no new work is taken; an operator can add room or purge")
 	ErrBadCursor   = errors.New("the cursor is not from an earlier page; start the list again")
 	ErrLagging     = errors.New("the index is behind the log; check that review-projector runs, and try again")
 )
@@ -58,9 +59,13 @@ type Options struct {
 	Keys *keys.Set
 	// Replicas is for streams and buckets that this process creates.
 	Replicas int
-	Registry prometheus.Registerer
-	Log      *slog.Logger
-	Now      func() time.Time
+	// Admit, if set, may refuse an event of this many bytes before it is signed. It must not block.
+	Admit func(event events.Event, size int) error
+	// BeforeIntent, if set, must succeed before an intent is stored.
+	BeforeIntent func(context.Context, *Tenant, review.Operation) error
+	Registry     prometheus.Registerer
+	Log          *slog.Logger
+	Now          func() time.Time
 }
 
 // Store holds the tenants of one process. All of its roles share it.
@@ -73,6 +78,8 @@ type Store struct {
 	records *cache[string, events.Record]
 	locks   locks
 	cold    chan struct{}
+	// appending is held for reading from the choice of a key to the acknowledgement.
+	appending sync.RWMutex
 
 	mu         sync.RWMutex
 	tenants    map[string]*Tenant
@@ -218,6 +225,8 @@ type Listener struct {
 	Row func(*Tenant, projections.Row)
 	// Reset says that the tenant has become live or its control state has changed.
 	Reset func(*Tenant)
+	// Messages gets every message that the store follows, unverified and in order.
+	Messages func(*Tenant, []events.Stored)
 }
 
 // Listen adds a listener until stop is called.

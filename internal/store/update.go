@@ -68,14 +68,21 @@ func (t *Tenant) commit(ctx context.Context, op review.Operation, r events.Recor
 	if err != nil {
 		return op, fmt.Errorf("the %s event was not stored, because it would not replay: %w", events.TypeOf(r.Event), err)
 	}
+	if _, intent := r.Event.(events.Intent); intent && t.store.options.BeforeIntent != nil {
+		if err := t.store.options.BeforeIntent(ctx, t, op); err != nil {
+			return op, err
+		}
+	}
 	r.Filing = events.Filing{Standing: next.Standing(), Refs: slices.Concat(refs, effectRefs(op, r.Event))}
 	if op.Exists() {
 		r.Filing.From = op.Standing().Shelf()
 	}
 	since := t.Position()
-	if next.Head, err = t.append(ctx, r, op.Head.Seq); err != nil {
+	link, err := t.append(ctx, r, op.Head.Seq)
+	if err != nil {
 		return op, err
 	}
+	next = next.StoredAt(r.Event, link)
 	t.keep(next, r.Filing.Standing, since)
 	return next, nil
 }

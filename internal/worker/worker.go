@@ -57,8 +57,9 @@ func (w *Worker) Run(ctx context.Context) error {
 
 // due leaves paused work off the agenda; lifting the pause causes a rescan.
 func due(t *store.Tenant, row projections.Row) int64 {
-	s := row.Standing
-	if s.DispatchAt == 0 || t.CachedControl().Projects[row.Address.Project].Paused(s.Kind, s.Requester) {
+	s, project := row.Standing, t.CachedControl().Projects[row.Address.Project]
+	// A row from before a recovery has had no release since.
+	if s.DispatchAt == 0 || project.Paused(s.Kind, s.Requester) || (project != nil && row.Seq < project.Recovery.Seq) {
 		return 0
 	}
 	return s.DispatchAt

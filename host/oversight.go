@@ -1,0 +1,60 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/capacity"
+	"countersign.example/countersign/internal/checkpoint"
+	"countersign.example/countersign/internal/stream"
+)
+
+// admit lets the config's seeding through before there is a gauge, since that writes only control events.
+func (h *host) admit(event events.Event, size int) error {
+	if h.gauge == nil {
+		return nil
+	}
+	return h.gauge.Admit(event, size)
+}
+
+// startOversight runs before any role, so that none acts on a full store or on a log that has lost events.
+func (h *host) startOversight(parts *stack) error {
+	if !h.runs(Service, Worker, Reconciler) {
+		return nil
+	}
+	h.gauge = capacity.New(capacity.Options{
+		Conn: h.conn, OpenAttempts: h.store.OpenAttempts, Registry: h.registry, Log: h.Log,
+		Limits: func() capacity.Limits {
+			c := h.current.Load()
+			return capacity.Limits{Bytes: int64(c.Storage.Limit), Folder: c.Folders(h.Dir).Store}
+		},
+	})
+	if err := insist(parts.ctx, h.gauge.Refresh); err != nil {
+		return err
+	}
+	parts.run("storage gauge", h.gauge.Run)
+
+	folder := checkpoint.Folder(h.config.Folders(h.Dir).Checkpoints)
+	if !h.runs(Service) {
+		return checkpoint.AwaitRecovery(parts.ctx, h.store, folder)
+	}
+	keeper := checkpoint.NewKeeper(h.store, folder)
+	if err := insist(parts.ctx, keeper.Check); err != nil {
+		return err
+	}
+	parts.run("checkpoints", keeper.Run)
+	return nil
+}
+
+// insist keeps a start from failing on an election.
+func insist(ctx context.Context, try func(context.Context) error) error {
+	for retry := (stream.Retry{Patience: 15 * time.Second}); ; {
+		err := try(ctx)
+		passing := errors.Is(err, stream.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded)
+		if !passing || !retry.Wait(ctx) {
+			return err
+		}
+	}
+}
