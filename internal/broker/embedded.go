@@ -25,6 +25,9 @@ func Start(dataDir, listen string, set *keys.Set, log *slog.Logger) (*Server, er
 	if err != nil {
 		return nil, err
 	}
+	if err := undoHalfErasures(options.StoreDir); err != nil {
+		return nil, fmt.Errorf("cannot check the store for an interrupted erasure: %w", err)
+	}
 	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, err

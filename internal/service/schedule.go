@@ -19,14 +19,24 @@ const lifecycleActor = "(lifecycle)"
 const (
 	sweepTick  = time.Second
 	sweepRatio = 100
+	// longestPage keeps a page that waited for the index from counting as work.
+	longestPage = 100 * time.Millisecond
 )
 
-// purgeOnSchedule purges what is past retention, in projects whose lifecycle rule
-// says so, and ends lapsed roles, until ctx ends. Copies of the service may overlap: a purge is idempotent.
+// sweeps is what the schedule remembers of one project.
+type sweeps struct {
+	due time.Time
+	// finished says that no purge is known to have been cut short since the last look.
+	finished bool
+}
+
+// purgeOnSchedule finishes purges that a crash interrupted and, in projects whose
+// lifecycle rule says so, purges what is past retention. Copies of the service
+// may overlap, since a purge is idempotent. It returns when ctx ends.
 func (s *Service) purgeOnSchedule(ctx context.Context) {
 	ticker := time.NewTicker(sweepTick)
 	defer ticker.Stop()
-	due := map[events.Scope]time.Time{}
+	projects := map[events.Scope]sweeps{}
 	for {
 		select {
 		case <-ctx.Done():
@@ -36,30 +46,41 @@ func (s *Service) purgeOnSchedule(ctx context.Context) {
 		for _, tenant := range s.Store.Tenants() {
 			for name, project := range tenant.CachedControl().Projects {
 				scope := events.Scope{Tenant: tenant.Name(), Project: name}
-				s.lapseRoles(ctx, tenant, name)
-				if project.Policy.Lifecycle.Erase != policy.Purge || time.Now().Before(due[scope]) {
-					continue
+				last := projects[scope]
+				if time.Now().After(last.due) && (!last.finished || project.Policy.Lifecycle.Erase == policy.Purge) {
+					c := &call{Service: s, tenant: tenant, caller: api.Caller{Scope: scope, Name: lifecycleActor}}
+					projects[scope] = c.sweepOnce(ctx, last)
 				}
-				c := &call{Service: s, tenant: tenant, caller: api.Caller{Scope: scope, Name: lifecycleActor}}
-				scanning, err := c.sweep(ctx)
-				if err != nil && ctx.Err() == nil {
-					s.Log.Warn("scheduled purge failed", "scope", scope.String(), "error", err)
-				}
-				due[scope] = time.Now().Add(scanning * sweepRatio)
 			}
 		}
 	}
 }
 
-func (c *call) sweep(ctx context.Context) (scanning time.Duration, err error) {
+func (c *call) sweepOnce(ctx context.Context, last sweeps) sweeps {
 	now := c.Now().UnixMilli()
-	query := store.ListQuery{Project: c.caller.Project, Limit: api.MaxLimit, Match: func(s events.Standing) bool {
-		return s.Purging || (s.RetainUntil != 0 && s.RetainUntil <= now)
-	}}
+	query := store.ListQuery{Status: events.StatusTombstoned, Match: func(s events.Standing) bool { return s.Purged }}
+	if last.finished {
+		query = store.ListQuery{Match: func(s events.Standing) bool { return s.Purging || (s.RetainUntil != 0 && s.RetainUntil <= now) }}
+	}
+	scanning, err := c.sweep(ctx, query)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrLagging) {
+		c.Log.Warn("scheduled purge failed", "scope", c.caller.String(), "error", err)
+	}
+	if err == nil && !last.finished {
+		scanning = 0
+	}
+	return sweeps{due: time.Now().Add(scanning * sweepRatio), finished: err == nil}
+}
+
+func (c *call) sweep(ctx context.Context, query store.ListQuery) (scanning time.Duration, err error) {
+	query.Project, query.Limit = c.caller.Project, api.MaxLimit
 	for {
 		start := time.Now()
 		page, err := c.tenant.List(ctx, query)
-		scanning += time.Since(start)
+		if err == nil && page.Lagging {
+			return 0, store.ErrLagging
+		}
+		scanning += min(time.Since(start), longestPage)
 		for _, row := range page.Rows {
 			if err := c.expunge(ctx, api.Ref{Handle: row.Address.Handle}); err != nil {
 				return scanning, err
@@ -81,7 +102,7 @@ func (c *call) expunge(ctx context.Context, ref api.Ref) (err error) {
 	tombstone := c.tombstone(events.Tombstoned{By: lifecycleActor})
 	_, _, err = c.update(ctx, ref, (*call).operates, func(op review.Operation, now time.Time) (events.Event, error) {
 		due := op.Tombstone != nil || (!op.RetainUntil.IsZero() && !now.Before(op.RetainUntil))
-		if !due || c.project.Policy.Lifecycle.Erase != policy.Purge {
+		if op.Purge == nil && (!due || c.project.Policy.Lifecycle.Erase != policy.Purge) {
 			return nil, review.ErrRetained
 		}
 		return tombstone(op, now)
