@@ -47,6 +47,8 @@ type Intent struct {
 	Correlation  Correlation `json:"correlation,omitzero"`
 	// NonceDigest lets the caller that began the attempt, and no other, continue it.
 	NonceDigest Digest `json:"nonce_digest,omitzero"`
+	// Journal is the handle of the run's journal, where the project audits runs.
+	Journal string `json:"journal,omitzero"`
 }
 
 // Renewed extends the lease of a caller-run attempt.

@@ -70,6 +70,8 @@ var catalogue = []entry{
 	define[RecoveryStarted]("recovery-started", ReviewKey),
 	define[RecoveryConfirmed]("recovery-confirmed", ReviewKey),
 	define[RecoveryEnded]("recovery-ended", ReviewKey),
+	define[RunMarked]("run-marked", ReviewKey),
+	define[RunSealed]("run-sealed", ReviewKey),
 	define[BudgetSpent]("budget-spent", ReviewKey),
 	define[PassesSet]("passes-set", ReviewKey),
 }

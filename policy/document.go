@@ -18,6 +18,8 @@ type Document struct {
 	Actions    map[string]Action `json:"actions,omitempty" yaml:"actions"`
 	Separation Separation        `json:"separation,omitzero" yaml:"separation"`
 	Lifecycle  Lifecycle         `json:"lifecycle,omitzero" yaml:"lifecycle"`
+	// RunAudit makes the reconciler settle a caller-run effect only if its run's journal agrees with the target.
+	RunAudit bool `json:"run_audit,omitzero" yaml:"run_audit"`
 }
 
 // DefaultTier governs every rule that names no tier. A document may define it;

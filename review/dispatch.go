@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"time"
 
 	"countersign.example/countersign/events"
@@ -24,7 +25,7 @@ func (o Operation) NextAttemptAt() time.Time {
 func (o Operation) Begin(i events.Intent, now time.Time) (events.Event, error) {
 	v := o.Current()
 	i.Version, i.Attempt, i.Kind = v.Version, len(v.Effect.Attempts)+1, o.Kind
-	i.EffectID, i.ActionDigest, i.Correlation = v.EffectID, v.ActionDigest, v.Correlation
+	i.EffectID, i.ActionDigest, i.Correlation = v.EffectID, v.ActionDigest, cmp.Or(i.Correlation, v.Correlation)
 	return o.decide(i, now)
 }
 

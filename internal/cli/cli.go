@@ -35,8 +35,10 @@ type Globals struct {
 type root struct {
 	Globals
 
-	Serve ServeCmd `cmd:"" group:"Run" help:"Run every role, with an embedded NATS server by default."`
-	Keys  KeysCmd  `cmd:"" group:"Run" help:"Manage a deployment's keys."`
+	Serve   ServeCmd   `cmd:"" group:"Run" help:"Run every role, with an embedded NATS server by default."`
+	Keys    KeysCmd    `cmd:"" group:"Run" help:"Manage a deployment's keys."`
+	Backup  backupCmd  `cmd:"" group:"Run" help:"Save the logs and keys, while the deployment runs."`
+	Restore restoreCmd `cmd:"" group:"Run" help:"Load a backup, and pause dispatch until it is recovered."`
 
 	Demo       demoCmd       `cmd:"" group:"Try" help:"Approve a refund, kill its worker mid-call, and count the refunds."`
 	DemoWorker demoWorkerCmd `cmd:"" hidden:""`
@@ -48,6 +50,7 @@ type root struct {
 	Begin   beginCmd   `cmd:"" group:"Ask" help:"Learn the next step of a caller-run operation."`
 	Renew   renewCmd   `cmd:"" group:"Ask" help:"Extend the lease of your attempt."`
 	Finish  finishCmd  `cmd:"" group:"Ask" help:"Report the outcome of your attempt."`
+	Runs    runCmd     `cmd:"" name:"run" group:"Ask" help:"Mark attempts in a run's journal, and seal it."`
 	Cancel  cancelCmd  `cmd:"" group:"Ask" help:"Withdraw an operation before dispatch."`
 	Reopen  reopenCmd  `cmd:"" group:"Ask" help:"Ask again after an operation ended without an effect."`
 	Convert convertCmd `cmd:"" group:"Ask" help:"Turn an outside rule engine's result into a proposal."`

@@ -54,6 +54,9 @@ func (r *Reconciler) verify(ctx context.Context, job *agenda.Job) error {
 		return r.precheck(ctx, job, op)
 	}
 	verdict, askedAt, err := r.ask(ctx, op, v)
+	if err == nil {
+		verdict, err = corroborate(ctx, job.Tenant, v.Effect, verdict)
+	}
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"countersign.example/countersign/api"
@@ -44,6 +45,10 @@ func advise(op review.Operation, b api.Brief, now time.Time) (next api.Next, set
 		return api.NextVerify, true, unknown + "This kind has no verifier." + lookAndResolve
 	case verdict.Reason == events.ReasonTargetChanged:
 		return api.NextVerify, true, unknown + "The target's address has changed since the call." + lookAndResolve
+	case verdict.Reason == ledger.ReasonRunUnsealed:
+		return api.NextVerify, false, unknown + "The target shows the effect, but its run is not sealed. Seal the run."
+	case strings.HasPrefix(verdict.Reason, "run_"):
+		return api.NextVerify, true, unknown + "The target shows the effect, but its run's journal does not bear it out." + lookAndResolve
 	case verdict.Answer == events.Absent:
 		return api.NextVerify, true, unknown + "The target shows no effect. If that is right, resolve it as not having happened, then reopen it."
 	}

@@ -55,11 +55,14 @@ func (c *call) begin(ctx context.Context, r api.BeginRequest) (api.Step, error) 
 	nonce, nonceErr := readNonce(r.Nonce)
 	token, tokenErr := readSecret("resume_token", r.ResumeToken)
 	lease, leaseErr := readLease(r.Lease)
-	if err := cmp.Or(nonceErr, tokenErr, leaseErr); err != nil {
+	if err := cmp.Or(nonceErr, tokenErr, leaseErr, checkCorrelation(r.Correlation)); err != nil {
 		return api.Step{}, err
 	}
 	if !c.who.Has(policy.RoleExecutor) {
 		return api.Step{}, errNotFound
+	}
+	if c.project.Policy.RunAudit && r.Correlation.Run == "" {
+		return api.Step{}, errNoRun
 	}
 	id, action, err := c.proposeToRun(ctx, r.ProposeRequest)
 	if err != nil {
@@ -73,7 +76,7 @@ func (c *call) begin(ctx context.Context, r api.BeginRequest) (api.Step, error) 
 		if (r.Kind != "" && r.Kind != op.Kind) || (action != "" && !op.Matches(op.Kind, action)) {
 			return nil, review.ErrConflict
 		}
-		return c.intend(ctx, op, events.Intent{NonceDigest: nonce, LeaseUntil: now.Add(lease)}, now)
+		return c.intend(ctx, op, events.Intent{NonceDigest: nonce, LeaseUntil: now.Add(lease), Correlation: r.Correlation}, now)
 	})
 	if err != nil {
 		return api.Step{}, err
@@ -126,6 +129,9 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 		return op.AskCheck(ruling.Recovery, now)
 	}
 	intent.Target, intent.Authority, intent.Executor = c.Terms(c.caller.Scope, op.Kind), ruling.Authority, c.caller.Name
+	if c.project.Policy.RunAudit {
+		intent.Journal = c.journalOf(c.caller.Name, intent.Correlation.Run).Handle
+	}
 	event, err := op.Begin(intent, now)
 	if errors.Is(err, ledger.ErrNoResend) || errors.Is(err, review.ErrExpired) {
 		return nil, nil

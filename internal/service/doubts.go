@@ -37,7 +37,7 @@ func (c *call) verify(ctx context.Context, ref api.Ref) (api.Operation, error) {
 	}
 	changed, stop := c.tenant.Watch(op.Address)
 	defer stop()
-	if err := c.Store.Options().Conn.Publish(store.VerifySubject, []byte(op.Address.Subject())); err != nil {
+	if err := c.verifyNow(op.Address); err != nil {
 		return api.Operation{}, err
 	}
 	select {
@@ -45,4 +45,8 @@ func (c *call) verify(ctx context.Context, ref api.Ref) (api.Operation, error) {
 	case <-time.After(verdictWait):
 	}
 	return c.get(ctx, ref)
+}
+
+func (c *call) verifyNow(address events.Address) error {
+	return c.Store.Options().Conn.Publish(store.VerifySubject, []byte(address.Subject()))
 }

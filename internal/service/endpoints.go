@@ -40,6 +40,8 @@ var endpointsByName = byName(
 	endpoint(api.Begin, (*call).begin),
 	endpoint(api.Renew, (*call).renew),
 	endpoint(api.Finish, (*call).finish),
+	endpoint(api.Mark, (*call).mark),
+	endpoint(api.Seal, (*call).seal),
 	endpoint(api.Resolve, (*call).resolve),
 	endpoint(api.Verify, (*call).verify),
 	endpoint(api.Compensate, (*call).compensate),

@@ -97,10 +97,14 @@ func readGrounds(g events.Grounds) (_ events.Grounds, err error) {
 		err = cmp.Or(err, checkRequired("evidence.id", pin.ID), checkLabel("evidence.id", pin.ID),
 			checkLabel("evidence.version", pin.Version), checkDigest("evidence.digest", pin.Digest))
 	}
-	for _, id := range [...]string{g.Correlation.Run, g.Correlation.Thread, g.Correlation.Trace, g.Correlation.ToolCall} {
+	return g, cmp.Or(err, checkCorrelation(g.Correlation))
+}
+
+func checkCorrelation(c events.Correlation) (err error) {
+	for _, id := range [...]string{c.Run, c.Thread, c.Trace, c.ToolCall} {
 		err = cmp.Or(err, checkLabel("correlation", id))
 	}
-	return g, err
+	return err
 }
 
 func checkSubjects(subjects []string) error {
