@@ -131,6 +131,8 @@ const (
 	CauseApproverIneligible  Cause = "approver_ineligible"
 	CauseAuthorityRefused    Cause = "authority_refused"
 	CauseAlreadyHappened     Cause = "already_happened"
+	// CauseResendUnsafe: the dedupe window closed, the approval expired or the target changed before a resend began.
+	CauseResendUnsafe Cause = "resend_unsafe"
 )
 
 // Denied blocks a version whose authority has gone.

@@ -2,6 +2,7 @@ package review
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"countersign.example/countersign/events"
@@ -27,6 +28,17 @@ func (o Operation) Begin(i events.Intent, now time.Time) (events.Event, error) {
 	i.Version, i.Attempt, i.Kind = v.Version, len(v.Effect.Attempts)+1, o.Kind
 	i.EffectID, i.ActionDigest, i.Correlation = v.EffectID, v.ActionDigest, cmp.Or(i.Correlation, v.Correlation)
 	return o.decide(i, now)
+}
+
+// Dispatch is Begin for an executor that has found the operation due. A resend that
+// has become unsafe while it waited is given up, so that it is not left due for ever.
+func (o Operation) Dispatch(i events.Intent, now time.Time) (events.Event, error) {
+	event, err := o.Begin(i, now)
+	resend := o.Current().Effect.State() == ledger.Uncertain && !o.NextAttemptAt().IsZero()
+	if resend && (errors.Is(err, ledger.ErrNoResend) || errors.Is(err, ErrExpired)) {
+		return o.Deny(events.Denied{Cause: events.CauseResendUnsafe}, now)
+	}
+	return event, err
 }
 
 func (o Operation) intended(i events.Intent, now time.Time) (Operation, error) {

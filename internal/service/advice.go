@@ -109,6 +109,8 @@ func causeText(d events.Denied) string {
 		return d.Principal + " may no longer approve it"
 	case events.CauseAlreadyHappened:
 		return "an earlier attempt took effect at the target"
+	case events.CauseResendUnsafe:
+		return "it could not safely be sent again"
 	case events.CauseAuthorityRefused:
 		return "the authority refuses it"
 	}

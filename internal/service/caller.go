@@ -132,7 +132,7 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 	if c.project.Policy.RunAudit {
 		intent.Journal = c.journalOf(c.caller.Name, intent.Correlation.Run).Handle
 	}
-	event, err := op.Begin(intent, now)
+	event, err := op.Dispatch(intent, now)
 	if errors.Is(err, ledger.ErrNoResend) || errors.Is(err, review.ErrExpired) {
 		return nil, nil
 	}

@@ -91,7 +91,7 @@ func (a *attempt) decide(ctx context.Context, op review.Operation, now time.Time
 	case op.HeldBy(ruling.Recovery) != review.NotHeld:
 		return op.AskCheck(ruling.Recovery, now)
 	}
-	return op.Begin(events.Intent{
+	return op.Dispatch(events.Intent{
 		Target: a.target.Terms, Authority: ruling.Authority, Executor: a.executor,
 		LeaseUntil: a.store.Now().Add(a.target.Timeout + leaseMargin),
 	}, now)
