@@ -14,11 +14,9 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -154,14 +152,16 @@ func (h *host) embeds() bool { return h.NATS == "" && h.runs(Service) && len(h.R
 
 func (h *host) start(parts *stack) error {
 	if h.embeds() {
-		if err := h.lockFolder(parts); err != nil {
+		unlock, err := datadir.Lock(h.Dir)
+		if err != nil {
 			return err
 		}
+		parts.onStop(unlock)
 	}
 	if err := h.serveHTTP(parts); err != nil {
 		return err
 	}
-	for _, step := range []func(*stack) error{h.loadKeys, h.connect, h.startTargets, h.startStore, h.startOversight, h.startRoles} {
+	for _, step := range []func(*stack) error{h.loadKeys, h.connect, h.startTargets, h.startStore, h.followKeys, h.startOversight, h.startRoles} {
 		if err := step(parts); err != nil {
 			return err
 		}
@@ -177,23 +177,6 @@ func (h *host) start(parts *stack) error {
 	if h.Ready != nil {
 		h.Ready(address)
 	}
-	return nil
-}
-
-// lockFolder keeps a second server off the store. The system drops the lock when the process dies.
-func (h *host) lockFolder(parts *stack) error {
-	if err := os.MkdirAll(h.Dir, 0o700); err != nil {
-		return fmt.Errorf("cannot make the data folder: %w", err)
-	}
-	lock := flock.New(filepath.Join(h.Dir, "serve.lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
-		return fmt.Errorf("cannot lock the data folder: %w", err)
-	}
-	if !locked {
-		return fmt.Errorf("another `countersign serve` is using %s; stop it, or choose another --dir", h.Dir)
-	}
-	parts.onStop(func() { _ = lock.Unlock() })
 	return nil
 }
 
@@ -257,7 +240,7 @@ func (h *host) startStore(parts *stack) (err error) {
 		return err
 	}
 	parts.run("store", h.store.Run)
-	if err := h.seed(parts.ctx, h.config); err != nil {
+	if err := h.insist(parts.ctx, func(ctx context.Context) error { return h.seed(ctx, h.config) }); err != nil {
 		return err
 	}
 	return parts.await(h.store.Ready)

@@ -2,7 +2,6 @@ package host
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"countersign.example/countersign/events"
@@ -31,7 +30,7 @@ func (h *host) startOversight(parts *stack) error {
 			return capacity.Limits{Bytes: int64(c.Storage.Limit), Folder: c.Folders(h.Dir).Store}
 		},
 	})
-	if err := insist(parts.ctx, h.gauge.Refresh); err != nil {
+	if err := h.insist(parts.ctx, h.gauge.Refresh); err != nil {
 		return err
 	}
 	parts.run("storage gauge", h.gauge.Run)
@@ -41,20 +40,23 @@ func (h *host) startOversight(parts *stack) error {
 		return checkpoint.AwaitRecovery(parts.ctx, h.store, folder)
 	}
 	keeper := checkpoint.NewKeeper(h.store, folder)
-	if err := insist(parts.ctx, keeper.Check); err != nil {
+	if err := h.insist(parts.ctx, keeper.Check); err != nil {
 		return err
 	}
 	parts.run("checkpoints", keeper.Run)
 	return nil
 }
 
-// insist keeps a start from failing on an election.
-func insist(ctx context.Context, try func(context.Context) error) error {
-	for retry := (stream.Retry{Patience: 15 * time.Second}); ; {
+// insist keeps a start from failing while the cluster has no leader, however long that lasts.
+func (h *host) insist(ctx context.Context, try func(context.Context) error) error {
+	for {
 		err := try(ctx)
-		passing := errors.Is(err, stream.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded)
-		if !passing || !retry.Wait(ctx) {
+		if !stream.Passing(err) {
 			return err
+		}
+		h.Log.Warn("waiting for JetStream; check that a majority of the NATS servers runs", "error", err)
+		if !stream.Sleep(ctx, time.Second) {
+			return ctx.Err()
 		}
 	}
 }

@@ -86,8 +86,12 @@ func (h *host) startService(parts *stack) error {
 		return err
 	}
 	s := service.New(service.Options{
-		Store: h.store, Keys: h.keys, Gate: h.gate, Source: h.Source, Terms: h.targetTerms, Registry: h.registry, Log: h.Log,
+		Store: h.store, Keys: h.keys, Gate: h.gate, Source: h.Source, Terms: h.targetTerms, Registry: h.registry, Log: h.Log, Now: now,
+		WebURL: h.webURL(),
 	})
+	if err := h.openDoors(parts, s); err != nil {
+		return err
+	}
 	parts.run(string(Service), func(ctx context.Context) error { return s.Run(ctx, callers) })
 	if err := parts.await(func() bool { return callers.NumSubscriptions() > 0 }); err != nil {
 		return err

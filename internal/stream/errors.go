@@ -18,6 +18,8 @@ var (
 
 // Server error codes for which the client library has no name.
 const (
+	codeNoPeers             jetstream.ErrorCode = 10005
+	codeOffline             jetstream.ErrorCode = 10118
 	codeClusterNotAvailable jetstream.ErrorCode = 10008
 	codeNotLeader           jetstream.ErrorCode = 10009
 	codeWriteInFlight       jetstream.ErrorCode = 10164
@@ -46,6 +48,14 @@ func translate(err error) error {
 func Refused(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && refusal != nil
+}
+
+// Passing reports whether an election, or a server that comes back, can cure the error.
+func Passing(err error) bool {
+	err = translate(err)
+	refusal, _ := errors.AsType[*jetstream.APIError](err)
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrInFlight) || errors.Is(err, context.DeadlineExceeded) ||
+		errors.Is(err, nats.ErrTimeout) || (refusal != nil && (refusal.ErrorCode == codeNoPeers || refusal.ErrorCode == codeOffline))
 }
 
 // Retry spaces out the tries of one request. Patience counts from the first failure.
