@@ -68,7 +68,7 @@ func (k *Keeper) Check(ctx context.Context) error {
 	started := time.Now()
 	for _, t := range k.store.Tenants() {
 		// Nothing runs in a tenant whose control events cannot be read.
-		if err := k.check(ctx, t); err != nil && (errors.Is(err, errWentBack) || !t.Closed()) {
+		if err := k.CheckTenant(ctx, t); err != nil && (errors.Is(err, errWentBack) || !t.Closed()) {
 			all = errors.Join(all, fmt.Errorf("checkpoint tenant %s: %w", t.Name(), err))
 		}
 	}
@@ -121,7 +121,8 @@ func (k *Keeper) note(t *store.Tenant, chunk []events.Stored) {
 	k.pending[t] = slots
 }
 
-func (k *Keeper) check(ctx context.Context, t *store.Tenant) (err error) {
+// CheckTenant is Check for one tenant.
+func (k *Keeper) CheckTenant(ctx context.Context, t *store.Tenant) (err error) {
 	state, reconnects := k.kept[t], k.store.Options().Conn.Stats().Reconnects
 	if state != nil && t.Position() <= state.saved && time.Since(state.checkedAt) < idlePeriod && reconnects == state.reconnects {
 		return nil
@@ -198,7 +199,7 @@ func (k *Keeper) recover(ctx context.Context, t *store.Tenant, c Checkpoint, cau
 
 // extend brings the tree to the sequence upTo at least.
 func (k *Keeper) extend(ctx context.Context, t *store.Tenant, state *kept, upTo uint64) error {
-	if state.checkedAt != (time.Time{}) {
+	if t.Live() {
 		_ = t.CatchUp(ctx) // If the store lags, the log is read instead.
 	}
 	k.mu.Lock()

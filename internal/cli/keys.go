@@ -9,7 +9,8 @@ import (
 
 // KeysCmd manages a deployment's keys.
 type KeysCmd struct {
-	Init keysInitCmd `cmd:"" help:"Make the keys of a new deployment, and a NATS config that knows them."`
+	Rotate keysRotateCmd `cmd:"" help:"Replace the signing keys, while the deployment runs."`
+	Init   keysInitCmd   `cmd:"" help:"Make the keys of a new deployment, and a NATS config that knows them."`
 }
 
 type keysInitCmd struct{}

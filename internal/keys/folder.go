@@ -36,7 +36,7 @@ func Init(folder string) (*Set, error) {
 		return nil, err
 	}
 	files := map[string][]byte{}
-	if files[publicFile], err = json.Marshal(s.public, json.Deterministic(true), jsontext.WithIndent("  ")); err != nil {
+	if files[publicFile], err = s.public.encode(); err != nil {
 		return nil, err
 	}
 	for name, seed := range s.seeds {
@@ -45,23 +45,33 @@ func Init(folder string) (*Set, error) {
 	return s, private.WriteFolder(folder, files)
 }
 
-// Load reads the public keys and the named seeds.
-func Load(folder string, names ...Name) (*Set, error) {
-	path := filepath.Join(folder, publicFile)
+func (p public) encode() ([]byte, error) {
+	return json.Marshal(p, json.Deterministic(true), jsontext.WithIndent("  "))
+}
+
+func readPublicFile(path string) (pub public, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w: %s is missing; copy it from the deployment's key folder, or start a new deployment with `countersign keys init`", ErrNoKeys, path)
+		return pub, fmt.Errorf("%w: %s is missing; copy it from the deployment's key folder, or start a new deployment with `countersign keys init`", ErrNoKeys, path)
 	}
-	var pub public
 	if err == nil {
 		err = json.Unmarshal(data, &pub)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return pub, fmt.Errorf("%s: %w", path, err)
+	}
+	return pub, nil
+}
+
+// Load reads the public keys and the named seeds.
+func Load(folder string, names ...Name) (*Set, error) {
+	pub, err := readPublicFile(PublicFile(folder))
+	if err != nil {
+		return nil, err
 	}
 	seeds := map[Name][]byte{}
 	for _, name := range names {
-		if seeds[name], err = readSeed(filepath.Join(folder, name.file())); err != nil {
+		if seeds[name], err = readSeed(filepath.Join(folder, pub.fileOf(name))); err != nil {
 			return nil, err
 		}
 	}

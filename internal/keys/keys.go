@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/nats-io/nkeys"
 
@@ -70,6 +71,8 @@ type public struct {
 	// Roots are the review keys that may start a tenant's control chain.
 	Roots []string        `json:"roots"`
 	Keys  map[Name]string `json:"keys"`
+	// Generation counts the rotations of the signing keys.
+	Generation int `json:"generation,omitzero"`
 }
 
 // Set holds every public key and some seeds. It is safe for concurrent use.
@@ -77,6 +80,8 @@ type Set struct {
 	public  public
 	seeds   map[Name][]byte
 	signers map[Name]*events.Signer
+	// reloaded holds the signing keys and roots after a rotation.
+	reloaded atomic.Pointer[Set]
 }
 
 // Generate makes a whole new set in memory.
@@ -108,7 +113,7 @@ func newSet(pub public, seeds map[Name][]byte) (*Set, error) {
 	for name, seed := range seeds {
 		signer, err := events.NewSigner(seed)
 		if err != nil {
-			return nil, fmt.Errorf("%s holds no nkey seed; restore it from your backup", name.file())
+			return nil, fmt.Errorf("%s holds no nkey seed; restore it from your backup", pub.fileOf(name))
 		}
 		s.signers[name], actual[name] = signer, signer.ID
 	}
@@ -117,7 +122,7 @@ func newSet(pub public, seeds map[Name][]byte) (*Set, error) {
 	}
 	for _, name := range All() {
 		if actual[name] != pub.Keys[name] {
-			return nil, fmt.Errorf("%s is not the key that %s lists; copy both from the same key folder", name.file(), publicFile)
+			return nil, fmt.Errorf("%s is not the key that %s lists; copy both from the same key folder", pub.fileOf(name), publicFile)
 		}
 	}
 	if len(pub.Roots) == 0 {
@@ -152,16 +157,16 @@ func (s *Set) Only(names ...Name) *Set {
 }
 
 // Signer returns the signer of a use, or nil if this role lacks it.
-func (s *Set) Signer(use events.KeyUse) *events.Signer { return s.signers[Name(use)] }
+func (s *Set) Signer(use events.KeyUse) *events.Signer { return s.latest().signers[Name(use)] }
 
 // Roots are the pinned public review keys.
-func (s *Set) Roots() []string { return slices.Clone(s.public.Roots) }
+func (s *Set) Roots() []string { return slices.Clone(s.latest().public.Roots) }
 
 // Public is the public key that signs new events of a use.
 func (s *Set) Public(use events.KeyUse) string { return s.ID(Name(use)) }
 
 // ID is the named key's public nkey.
-func (s *Set) ID(name Name) string { return s.public.Keys[name] }
+func (s *Set) ID(name Name) string { return s.latest().public.Keys[name] }
 
 // Pair returns the named key for use with NATS.
 func (s *Set) Pair(name Name) (nkeys.KeyPair, error) {

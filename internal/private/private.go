@@ -4,6 +4,7 @@ package private
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,7 +12,19 @@ import (
 
 // WriteFile makes or replaces a file, and any folders above it.
 func WriteFile(path string, data []byte) error {
-	return publish(path, func(staged string) error { return create(staged, data) })
+	return Stream(path, content(data))
+}
+
+// Stream is WriteFile for content that is too large to hold. If write fails, no file is made.
+func Stream(path string, write func(io.Writer) error) error {
+	return publish(path, func(staged string) error { return create(staged, write) })
+}
+
+func content(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
 }
 
 // WriteFolder makes a folder with these files. The folder must be missing or empty.
@@ -19,7 +32,7 @@ func WriteFolder(path string, files map[string][]byte) error {
 	return publish(path, func(staged string) error {
 		err := os.Mkdir(staged, 0o700)
 		for name, data := range files {
-			err = errors.Join(err, create(filepath.Join(staged, name), data))
+			err = errors.Join(err, create(filepath.Join(staged, name), content(data)))
 		}
 		if removeErr := os.Remove(path); !errors.Is(removeErr, fs.ErrNotExist) {
 			err = errors.Join(err, removeErr)
@@ -44,13 +57,12 @@ func publish(path string, build func(staged string) error) error {
 	return errors.Join(err, os.RemoveAll(temp), syncFolder(parent))
 }
 
-func create(path string, data []byte) error {
+func create(path string, write func(io.Writer) error) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	return errors.Join(err, f.Sync(), f.Close())
+	return errors.Join(write(f), f.Sync(), f.Close())
 }
 
 func syncFolder(path string) error {

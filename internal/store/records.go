@@ -61,7 +61,8 @@ func (t *Tenant) signer(ctx context.Context, event events.Event) (*events.Signer
 		return nil, err
 	}
 	if !control.Keys.Live(signer.ID, use) && !t.isFirstKey(control, event, signer.ID) {
-		return nil, fmt.Errorf("the %s key %s is revoked or unknown in tenant %s; start this process with the current keys",
+		return nil, fmt.Errorf("the %s key %s is revoked or unknown in tenant %s; start this process with the current keys, "+
+			"or if the log is older than they are, run `countersign keys rotate --finish`",
 			use, signer.ID, t.name)
 	}
 	return signer, nil
