@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/nats-io/nats.go"
+
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/events"
@@ -51,11 +53,11 @@ type Job struct {
 }
 
 // Connect joins a server that runs Config, with credentials from its data folder.
-func Connect(url, dir string, tenants int, bank *payments.Server) (*Job, error) {
+func Connect(url, dir string, tenants int, bank *payments.Server, options ...nats.Option) (*Job, error) {
 	j := &Job{bank: bank}
 	for n := range tenants {
 		for name, clients := range map[string]*[]*client.Client{"agent": &j.Agents, "reviewer": &j.Reviewers} {
-			c, err := datadir.Connect(url, dir, Scope(n), name)
+			c, err := datadir.Connect(url, dir, Scope(n), name, options...)
 			if err != nil {
 				j.Close()
 				return nil, err
@@ -77,7 +79,7 @@ func (j *Job) Close() {
 func (j *Job) Run(ctx context.Context, load Load) (Result, error) {
 	prefix, before := "refund/"+rand.Text()[:8]+"-", j.bank.Count()
 	result, err := Measure(ctx, load.Callers, load.Operations, func(ctx context.Context, caller, n int) error {
-		return j.operation(ctx, caller%len(j.Agents), prefix+strconv.Itoa(n), Action(n, load.ActionBytes))
+		return j.Operation(ctx, caller%len(j.Agents), prefix+strconv.Itoa(n), Action(n, load.ActionBytes))
 	}, j.projected)
 	if result.Effects = j.bank.Count() - before; err == nil && result.Effects != load.Operations {
 		err = fmt.Errorf("the target counted %d effects for %d operations", result.Effects, load.Operations)
@@ -85,7 +87,8 @@ func (j *Job) Run(ctx context.Context, load Load) (Result, error) {
 	return result, err
 }
 
-func (j *Job) operation(ctx context.Context, tenant int, id string, action []byte) error {
+// Operation takes one refund from proposal to verified receipt.
+func (j *Job) Operation(ctx context.Context, tenant int, id string, action []byte) error {
 	op, err := j.Agents[tenant].Propose(ctx, api.ProposeRequest{Kind: "refund", ID: id, Action: action})
 	if err == nil {
 		_, err = j.Reviewers[tenant].Approve(ctx, id, op.Version, "")

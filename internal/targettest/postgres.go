@@ -43,7 +43,7 @@ func StartPostgres(t testing.TB) *Postgres {
 		//nolint:gosec // The programs are PostgreSQL's own, with arguments from this file.
 		cmd := exec.CommandContext(context.WithoutCancel(t.Context()), filepath.Join(bin, name), append(args, "-D", "data")...)
 		cmd.Dir = dir
-		must(t, unprivileged(cmd, dir, p.passwordFile))
+		must(t, Unprivileged(cmd, dir, p.passwordFile))
 		return cmd
 	}
 	if out, err := p.command("initdb", "--no-sync", "-U", "app", "-E", "UTF8", "--locale=C", "-A", "scram-sha-256", "--pwfile", p.passwordFile).CombinedOutput(); err != nil {
@@ -74,23 +74,29 @@ func (p *Postgres) Demote(t testing.TB) {
 	p.stop()
 	signal := filepath.Join(filepath.Dir(p.passwordFile), "data", "standby.signal")
 	must(t, os.WriteFile(signal, nil, 0o600))
-	must(t, unprivileged(&exec.Cmd{}, signal))
+	must(t, Unprivileged(&exec.Cmd{}, signal))
 	p.start(t)
+}
+
+// PostgresFolder finds the folder of PostgreSQL's server programs.
+func PostgresFolder() (string, error) {
+	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
+		return filepath.Dir(found[len(found)-1]), nil
+	}
+	path, err := exec.LookPath("initdb")
+	return filepath.Dir(path), err
 }
 
 func postgresFolder(t testing.TB) string {
 	t.Helper()
-	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
-		return filepath.Dir(found[len(found)-1])
-	}
-	path, err := exec.LookPath("initdb")
+	folder, err := PostgresFolder()
 	if err != nil && os.Getenv("CI") != "" {
 		t.Fatal("PostgreSQL is not installed, and CI must not skip its tests")
 	}
 	if err != nil {
 		t.Skip("PostgreSQL is not installed")
 	}
-	return filepath.Dir(path)
+	return folder
 }
 
 func must(t testing.TB, err error) {

@@ -4,4 +4,5 @@ package targettest
 
 import "os/exec"
 
-func unprivileged(*exec.Cmd, ...string) error { return nil }
+// Unprivileged has nothing to do where there is no root user.
+func Unprivileged(*exec.Cmd, ...string) error { return nil }

@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// unprivileged hands a command and its files to the user nobody, because PostgreSQL will not run as root.
-func unprivileged(cmd *exec.Cmd, paths ...string) error {
+// Unprivileged hands a command and its files to the user nobody, because PostgreSQL will not run as root.
+func Unprivileged(cmd *exec.Cmd, paths ...string) error {
 	const nobody = 65534
 	if os.Geteuid() != 0 {
 		return nil
