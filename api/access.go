@@ -83,8 +83,9 @@ type Inspection struct {
 	Barred string `json:"barred,omitzero"`
 	// Condition is the expression of the rule that decided, while the pinned policy is in force.
 	Condition string `json:"condition,omitzero"`
-	// Resolvers is how many operators it takes to end a doubt.
-	Resolvers int `json:"resolvers,omitzero"`
+	// DoubtVersion is the version whose outcome is in doubt, and Resolvers how many operators it takes to end that.
+	DoubtVersion int `json:"doubt_version,omitzero"`
+	Resolvers    int `json:"resolvers,omitzero"`
 }
 
 // NewSecret makes the secret of a token, link or session. It names its principal,

@@ -234,7 +234,7 @@ func (h *host) dial(parts *stack, key keys.Name) (*nats.Conn, error) {
 func (h *host) startStore(parts *stack) (err error) {
 	h.store, err = store.New(store.Options{
 		Conn: h.conn, Keys: h.keys, Replicas: h.config.NATS.Replicas, Registry: h.registry, Log: h.Log, Now: now,
-		Admit: h.admit,
+		Admit: h.admit, BeforeIntent: h.writeJournal,
 	})
 	if err != nil {
 		return err

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,28 +26,47 @@ func newRegistry() *prometheus.Registry {
 }
 
 // serveHTTP starts first, so that a long recovery shows as alive but not ready.
-func (h *host) serveHTTP(parts *stack) (url string, err error) {
+func (h *host) serveHTTP(parts *stack) error {
+	secure, err := h.serverTLS()
+	if err != nil {
+		return err
+	}
 	address := "127.0.0.1:0"
 	if h.runs(Service) {
 		address = h.config.Listen.HTTP
 	}
 	listener, err := net.Listen("tcp", cmp.Or(h.HTTP, address))
 	if err != nil {
-		return "", fmt.Errorf("cannot serve HTTP: %w; choose another address with --http or listen.http", err)
+		return fmt.Errorf("cannot serve HTTP: %w; choose another address with --http or listen.http", err)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(h.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", h.readyz)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	if h.runs(Service) {
+		mux.HandleFunc("/", h.serveDoors)
+	}
+	// There is no WriteTimeout, which would cut off await; each face bounds its own writes.
+	h.server = &http.Server{
+		Handler: mux, TLSConfig: secure, ErrorLog: slog.NewLogLogger(h.Log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+	}
+	scheme, serve := "http://", h.server.Serve
+	if secure != nil {
+		scheme, serve = "https://", func(l net.Listener) error { return h.server.ServeTLS(l, "", "") }
+	}
+	h.httpURL = scheme + broker.Reachable(listener.Addr().String())
+	if at, ok := listener.Addr().(*net.TCPAddr); ok && !at.IP.IsLoopback() && h.runs(Service) && !strings.HasPrefix(h.webURL(), "https://") {
+		h.Log.Warn("tokens and sign-ins cross the network unencrypted; set web.tls, or an https web.url behind a proxy")
+	}
 	parts.run("HTTP", func(ctx context.Context) error {
-		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		defer context.AfterFunc(ctx, func() { _ = h.server.Close() })()
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
-	return "http://" + broker.Reachable(listener.Addr().String()), nil
+	return nil
 }
 
 func (h *host) readyz(w http.ResponseWriter, _ *http.Request) {

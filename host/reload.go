@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"reflect"
 	"time"
 
 	"countersign.example/countersign/internal/config"
@@ -56,8 +57,8 @@ func (h *host) reload(ctx context.Context, text []byte) error {
 	if err := h.seed(ctx, c); err != nil {
 		return err
 	}
-	if c.Listen != h.config.Listen || c.NATS != h.config.NATS || c.Extensions != h.config.Extensions {
-		h.Log.Warn("changes to listen, nats and extensions take effect at the next start")
+	if c.Listen != h.config.Listen || c.NATS != h.config.NATS || c.Extensions != h.config.Extensions || !reflect.DeepEqual(c.Web, h.config.Web) {
+		h.Log.Warn("changes to listen, nats, web and extensions take effect at the next start")
 	}
 	return nil
 }

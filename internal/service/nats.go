@@ -60,7 +60,7 @@ func (s *Service) answer(ctx context.Context, callers *nats.Conn, msg *nats.Msg)
 		return
 	}
 	if int64(len(reply)) > callers.MaxPayload() {
-		reply = failure(refuse(api.CodeTooLarge, "the reply is over the server's max_payload; ask for a smaller page"))
+		reply = Failure(refuse(api.CodeTooLarge, "the reply is over the server's max_payload; ask for a smaller page"))
 	}
 	if err := callers.Publish(msg.Reply, reply); err != nil {
 		s.Log.Warn("reply not sent", "verb", verb, "error", err)

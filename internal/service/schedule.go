@@ -32,7 +32,7 @@ type sweeps struct {
 
 // purgeOnSchedule finishes purges that a crash interrupted and, in projects whose
 // lifecycle rule says so, purges what is past retention. Copies of the service
-// may overlap, since a purge is idempotent. It returns when ctx ends.
+// may overlap, since a purge is idempotent. It also ends lapsed roles, and returns when ctx ends.
 func (s *Service) purgeOnSchedule(ctx context.Context) {
 	ticker := time.NewTicker(sweepTick)
 	defer ticker.Stop()
@@ -46,6 +46,7 @@ func (s *Service) purgeOnSchedule(ctx context.Context) {
 		for _, tenant := range s.Store.Tenants() {
 			for name, project := range tenant.CachedControl().Projects {
 				scope := events.Scope{Tenant: tenant.Name(), Project: name}
+				s.lapseRoles(ctx, tenant, name)
 				last := projects[scope]
 				if time.Now().After(last.due) && (!last.finished || project.Policy.Lifecycle.Erase == policy.Purge) {
 					c := &call{Service: s, tenant: tenant, caller: api.Caller{Scope: scope, Name: lifecycleActor}}

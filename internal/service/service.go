@@ -72,7 +72,7 @@ func (s *Service) Handle(ctx context.Context, caller api.Caller, verb string, bo
 		}
 		refusal = s.refusalFor(err)
 	}
-	return failure(refusal), refusal
+	return Failure(refusal), refusal
 }
 
 // Invoke runs a verb for a face in the same process. An error is an *api.Error.
@@ -85,7 +85,8 @@ func Invoke[Request, Reply any](ctx context.Context, s *Service, caller api.Call
 	return typed, nil
 }
 
-func failure(refusal *api.Error) []byte {
+// Failure is the JSON reply for a refusal.
+func Failure(refusal *api.Error) []byte {
 	data, err := json.Marshal(api.Failure{Error: refusal}, lenient, events.Verbatim)
 	if err != nil {
 		return []byte(`{"error":{"code":"unavailable","message":"the reply could not be encoded"}}`)
