@@ -52,7 +52,7 @@ func (a Address) Subject() string {
 func ParseSubject(subject string) (Address, error) {
 	t := strings.Split(subject, ".")
 	switch {
-	case len(t) == 5 && strings.HasPrefix(subject, LogRoot+"."):
+	case len(t) == 5 && strings.HasPrefix(subject, LogRoot+".") && t[3] != "":
 		return Address{Scope: Scope{Tenant: t[2], Project: t[3]}, Handle: t[4]}, nil
 	case len(t) == 4 && strings.HasPrefix(subject, ControlRoot+"."):
 		return Address{Scope: Scope{Tenant: t[2]}, Handle: t[3]}, nil

@@ -112,7 +112,8 @@ func (k Keyring) Admits(signature string, seq uint64) (Key, error) {
 func (k Key) Verify(data []byte, signature string) error {
 	_, encoded, _ := strings.Cut(signature, ".")
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
-	if err != nil || !ed25519.Verify(k.public, data, raw) {
+	// Even the strict decoder skips line breaks, which would give one signature several forms.
+	if err != nil || strings.ContainsAny(encoded, "\r\n") || !ed25519.Verify(k.public, data, raw) {
 		return Corrupt("its signature is wrong")
 	}
 	return nil
