@@ -27,6 +27,7 @@ import (
 	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/datadir"
 	"countersign.example/countersign/internal/keys"
+	"countersign.example/countersign/internal/notify"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/internal/targets"
 	"countersign.example/countersign/policy"
@@ -95,6 +96,7 @@ type host struct {
 	gate     policy.Gate
 	targets  targets.Set
 	built    map[Target]targets.Config
+	notifier *notify.Notifier
 	registry *prometheus.Registry
 	ready    atomic.Bool
 	server   *http.Server

@@ -7,7 +7,10 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/capacity"
 	"countersign.example/countersign/internal/checkpoint"
+	"countersign.example/countersign/internal/journal"
+	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/internal/stream"
+	"countersign.example/countersign/review"
 )
 
 // admit lets the config's seeding through before there is a gauge, since that writes only control events.
@@ -59,4 +62,14 @@ func (h *host) insist(ctx context.Context, try func(context.Context) error) erro
 			return ctx.Err()
 		}
 	}
+}
+
+// writeJournal holds back the attempts of a project that requires the journal until their decisions are in it.
+func (h *host) writeJournal(ctx context.Context, t *store.Tenant, op review.Operation) error {
+	c := h.current.Load()
+	if project, _ := c.Project(op.Address.Scope); !project.RequireJournal || op.Revision == 1 {
+		return nil // A proposal alone holds no decision.
+	}
+	_, err := journal.Folder(c.Folders(h.Dir).Journal).Sync(ctx, t, op.Address)
+	return err
 }

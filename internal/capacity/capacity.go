@@ -51,6 +51,9 @@ type Reading struct{ Used, Free int64 }
 // Margin is the free room at which new work stops, apart from what open attempts hold.
 func (r Reading) Margin() int64 { return min((r.Used+r.Free)/marginShare, maxMargin) }
 
+// Low reports whether one more attempt would eat into the margin, with this much room already spoken for.
+func (r Reading) Low(held int64) bool { return r.Free-held-outcomeRoom < r.Margin() }
+
 // Read asks the servers and the disk.
 func Read(ctx context.Context, conn *nats.Conn, limits Limits) (Reading, error) {
 	servers, err := broker.Usage(ctx, conn)
@@ -133,7 +136,7 @@ func (g *Gauge) Refresh(ctx context.Context) error {
 	g.margin.Store(r.Margin())
 	g.room.Store(room)
 
-	low := room-outcomeRoom < r.Margin()
+	low := r.Low(r.Free - room)
 	g.freeGauge.Set(float64(max(r.Free, 0)))
 	switch {
 	case low && !g.low:

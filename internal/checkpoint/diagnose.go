@@ -42,7 +42,7 @@ func Holds(ctx context.Context, t *store.Tenant, c Checkpoint) (bool, error) {
 	var unreadable error
 	err = t.Log().Scan(ctx, c.Last.Subject, c.Last.Seq, func(s events.Stored) bool {
 		var links []events.Link
-		links, unreadable = erasedBy(ctx, t, s)
+		links, unreadable = ErasedBy(ctx, t, s)
 		listed = slices.Contains(links, c.Last.Link)
 		return !listed && unreadable == nil
 	})

@@ -208,7 +208,7 @@ func (k *Keeper) extend(ctx context.Context, t *store.Tenant, state *kept, upTo 
 	k.mu.Unlock()
 
 	add := func(slot Slot) error {
-		erased, err := erasedBy(ctx, t, slot.Stored)
+		erased, err := ErasedBy(ctx, t, slot.Stored)
 		if err != nil {
 			return err
 		}

@@ -39,6 +39,7 @@ type root struct {
 	Keys    KeysCmd    `cmd:"" group:"Run" help:"Manage a deployment's keys."`
 	Backup  backupCmd  `cmd:"" group:"Run" help:"Save the logs and keys, while the deployment runs."`
 	Restore restoreCmd `cmd:"" group:"Run" help:"Load a backup, and pause dispatch until it is recovered."`
+	Doctor  doctorCmd  `cmd:"" group:"Run" help:"Check the keys, server, pools, storage and logs."`
 
 	Demo       demoCmd       `cmd:"" group:"Try" help:"Approve a refund, kill its worker mid-call, and count the refunds."`
 	DemoWorker demoWorkerCmd `cmd:"" hidden:""`
@@ -53,6 +54,7 @@ type root struct {
 	Runs    runCmd     `cmd:"" name:"run" group:"Ask" help:"Mark attempts in a run's journal, and seal it."`
 	Cancel  cancelCmd  `cmd:"" group:"Ask" help:"Withdraw an operation before dispatch."`
 	Reopen  reopenCmd  `cmd:"" group:"Ask" help:"Ask again after an operation ended without an effect."`
+	MCP     mcpCmd     `cmd:"" name:"mcp" group:"Ask" help:"Offer the action kinds to a model as MCP tools, over stdio."`
 	Convert convertCmd `cmd:"" group:"Ask" help:"Turn an outside rule engine's result into a proposal."`
 
 	Link     linkCmd     `cmd:"" group:"Review" help:"Print a one-time link that signs you in to the inbox."`
@@ -80,6 +82,7 @@ type root struct {
 	Purge  purgeCmd  `cmd:"" group:"Keep" help:"Erase a deleted operation's content."`
 	Erase  eraseCmd  `cmd:"" group:"Keep" help:"Erase every operation of a source receipt or subject."`
 	Export exportCmd `cmd:"" group:"Keep" help:"Export an operation and its events as JSON."`
+	Audit  auditCmd  `cmd:"" group:"Keep" help:"Export and verify a tenant's whole log, and list its decisions."`
 
 	Apply     applyCmd     `cmd:"" group:"Govern" help:"Apply the config's policy and principals."`
 	Policy    PolicyCmd    `cmd:"" group:"Govern" help:"Try a policy offline."`

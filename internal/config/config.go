@@ -16,6 +16,7 @@ import (
 
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/invalid"
+	"countersign.example/countersign/internal/notify/channel"
 	"countersign.example/countersign/internal/targets"
 	"countersign.example/countersign/policy"
 )
@@ -70,6 +71,8 @@ type Project struct {
 	RequireJournal bool `yaml:"require_journal"`
 	// Targets are named after the action kinds that they serve.
 	Targets map[string]targets.Config `yaml:"targets"`
+	// Notifications are channels by name.
+	Notifications map[string]channel.Config `yaml:"notifications"`
 }
 
 // Principal is an events.Principal under its name.
@@ -106,7 +109,12 @@ func Parse(name string, data []byte) (*Config, error) {
 }
 
 // Text is the content that the config was parsed from.
-func (c *Config) Text() []byte { return c.source.text }
+func (c *Config) Text() []byte {
+	if c.source == nil {
+		return nil
+	}
+	return c.source.text
+}
 
 // Scopes lists every project, in order.
 func (c *Config) Scopes() []events.Scope {
@@ -161,7 +169,7 @@ func (p Project) validate() error {
 	if err != nil {
 		return invalid.At(err, "policy")
 	}
-	if err := p.checkGroups(compiled); err != nil {
+	if err := cmp.Or(p.checkGroups(compiled), p.checkNotifications(compiled)); err != nil {
 		return err
 	}
 	for _, principal := range p.PrincipalList() {

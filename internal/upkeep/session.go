@@ -17,6 +17,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/audit"
 	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/checkpoint"
 	"countersign.example/countersign/internal/config"
@@ -142,4 +144,12 @@ func (s *Session) Tenant(ctx context.Context, name string) (*store.Tenant, error
 		_, err = t.Control(ctx)
 	}
 	return t, err
+}
+
+// Audit opens a tenant, named as for Tenant, for export.
+func (s *Session) Audit(ctx context.Context, name string) (audit.Source, error) {
+	t, err := s.Tenant(ctx, name)
+	return audit.Source{
+		Tenant: t, Signer: s.keys.Signer(events.ReviewKey), Checkpoints: s.Checkpoints(), Now: s.Store.Now(), Progress: s.Progress,
+	}, err
 }
