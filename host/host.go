@@ -141,7 +141,7 @@ func newHost(o Options) (*host, error) {
 		return nil, err
 	}
 	o.NATS = cmp.Or(o.NATS, c.NATS.URL)
-	h := &host{Options: o, config: c, registry: newRegistry()}
+	h := &host{Options: o, config: c, registry: newRegistry(o.Roles)}
 	h.current.Store(c)
 	return h, nil
 }

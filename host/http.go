@@ -19,9 +19,14 @@ import (
 	"countersign.example/countersign/internal/broker"
 )
 
-func newRegistry() *prometheus.Registry {
+func newRegistry(roles []Role) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	running := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "countersign_role", Help: "1 for each role that this process runs."}, []string{"role"})
+	for _, role := range roles {
+		running.WithLabelValues(string(role)).Set(1)
+	}
+	registry.MustRegister(running)
 	return registry
 }
 

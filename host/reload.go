@@ -53,6 +53,9 @@ func (h *host) reload(ctx context.Context, text []byte) error {
 	if err := h.loadTargets(c); err != nil {
 		return err
 	}
+	if err := h.loadChannels(ctx, c); err != nil {
+		return err
+	}
 	h.current.Store(c)
 	if err := h.seed(ctx, c); err != nil {
 		return err

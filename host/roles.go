@@ -26,6 +26,9 @@ func (h *host) startRoles(parts *stack) error {
 	}
 	if h.runs(Projector) {
 		parts.run(string(Projector), projector.New(projector.Options{Store: h.store}).Run)
+		if err := h.startNotifier(parts); err != nil {
+			return err
+		}
 	}
 	if h.runs(Service) {
 		if err := h.startCallout(parts); err != nil {

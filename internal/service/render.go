@@ -53,6 +53,9 @@ func receipt(op review.Operation) events.Result {
 	return telling(op).Effect.Receipt()
 }
 
+// Brief is how an operation stood at a time, in the words of every verb. It authorizes nothing.
+func Brief(op review.Operation, at time.Time) api.Brief { return brief(op, at) }
+
 func brief(op review.Operation, now time.Time) api.Brief {
 	v, effect := op.Current(), telling(op).Effect
 	b := api.Brief{

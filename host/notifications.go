@@ -1,0 +1,52 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"countersign.example/countersign/internal/broker"
+	"countersign.example/countersign/internal/config"
+	"countersign.example/countersign/internal/invalid"
+	"countersign.example/countersign/internal/notify"
+)
+
+// startNotifier runs in the projector, the one pool that holds no signing key and that no operation waits for.
+func (h *host) startNotifier(parts *stack) error {
+	url := h.webURL()
+	if !h.runs(Service) {
+		scheme := "http://"
+		if h.config.Web.TLS != nil {
+			scheme = "https://"
+		}
+		url = cmp.Or(h.config.Web.URL, scheme+broker.Reachable(h.config.Listen.HTTP))
+	}
+	h.notifier = notify.New(h.store, url)
+	if err := h.insist(parts.ctx, func(ctx context.Context) error { return h.loadChannels(ctx, h.config) }); err != nil {
+		return err
+	}
+	parts.run("notifications", h.notifier.Run)
+	return nil
+}
+
+// loadChannels reads every channel's secrets, and replaces the channels only if all are there.
+func (h *host) loadChannels(ctx context.Context, c *config.Config) error {
+	if h.notifier == nil {
+		return nil
+	}
+	var channels []notify.Channel
+	for _, scope := range c.Scopes() {
+		project, _ := c.Project(scope)
+		for _, name := range slices.Sorted(maps.Keys(project.Notifications)) {
+			settings := project.Notifications[name]
+			sender, err := settings.Open(filepath.Dir(h.Config))
+			if err != nil {
+				return c.Locate(scope, invalid.At(err, "notifications", name))
+			}
+			channels = append(channels, notify.Channel{Scope: scope, Name: name, Config: settings, Sender: sender})
+		}
+	}
+	return h.notifier.Use(ctx, channels)
+}
