@@ -84,6 +84,15 @@ var byName, byGoType = func() (map[Type]entry, map[reflect.Type]entry) {
 	return names, types
 }()
 
+// Types lists the name of every event.
+func Types() []Type {
+	names := make([]Type, len(catalogue))
+	for i, e := range catalogue {
+		names[i] = e.name
+	}
+	return names
+}
+
 // TypeOf names an event.
 func TypeOf(e Event) Type { return byGoType[reflect.TypeOf(e)].name }
 

@@ -28,7 +28,7 @@ func newMetrics(s *Store) *metrics {
 	if s.options.Registry != nil {
 		s.options.Registry.MustRegister(queues{s})
 	}
-	return &metrics{
+	m := &metrics{
 		appendSeconds: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "countersign_append_seconds", Help: "Time from signing an event to its acknowledgement.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
@@ -42,6 +42,19 @@ func newMetrics(s *Store) *metrics {
 		verdicts:       by("answer", "countersign_verdicts_total", "Verdicts that this process stored."),
 		denials:        by("cause", "countersign_denials_total", "Operations that this process blocked."),
 	}
+	atZero(m.appended, events.Types()...)
+	atZero(m.outcomes, events.Succeeded, events.FailedBeforeSend, events.FailedAfterSend, events.UnknownOutcome)
+	atZero(m.verdicts, events.Present, events.Absent, events.Unknown)
+	atZero(m.denials, events.CausePolicyReplaced, events.CauseActionWithdrawn, events.CauseRequesterIneligible,
+		events.CauseApproverIneligible, events.CauseAuthorityRefused, events.CauseAlreadyHappened)
+	return m
+}
+
+// atZero makes series before their first event, which a rate would otherwise miss.
+func atZero[Label ~string](counters *prometheus.CounterVec, labels ...Label) {
+	for _, label := range labels {
+		counters.WithLabelValues(string(label))
+	}
 }
 
 func (m *metrics) count(event events.Event) {
@@ -54,6 +67,8 @@ func (m *metrics) count(event events.Event) {
 	case events.Reconciled:
 		verdict = e.Verdict
 	case events.Prechecked:
+		verdict = e.Verdict
+	case events.Checked:
 		verdict = e.Verdict
 	case events.Denied:
 		m.denials.WithLabelValues(string(e.Cause)).Inc()
@@ -70,6 +85,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var (
 	queueDepth  = gauge("countersign_queue_depth", "Open operations.", "status")
 	queueAge    = gauge("countersign_queue_oldest_seconds", "Age of the oldest open operation.", "status")
+	overdue     = gauge("countersign_dispatch_overdue_seconds", "The longest that an attempt has been due without a worker starting it.")
 	unknowns    = gauge("countersign_unknown_outcomes", "Operations in doubt.")
 	unknownAge  = gauge("countersign_unknown_oldest_seconds", "How long the oldest doubt has lasted.")
 	quarantined = gauge("countersign_quarantined_operations", "Operations whose history does not replay.")
@@ -81,7 +97,7 @@ var (
 type queues struct{ store *Store }
 
 func (queues) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{queueDepth, queueAge, unknowns, unknownAge, quarantined, recovering, controlBad} {
+	for _, d := range []*prometheus.Desc{queueDepth, queueAge, overdue, unknowns, unknownAge, quarantined, recovering, controlBad} {
 		out <- d
 	}
 }
@@ -109,6 +125,7 @@ func (q queues) Collect(out chan<- prometheus.Metric) {
 		rows, age := t.measure(index.Selection{InDoubtAt: now.UnixMilli()}, now)
 		emit(unknowns, rows)
 		emit(unknownAge, age)
+		emit(overdue, t.overdue(now))
 	}
 }
 
@@ -120,4 +137,18 @@ func (t *Tenant) measure(s index.Selection, now time.Time) (rows, seconds float6
 		}
 	}
 	return rows, seconds
+}
+
+// overdue is apart from a queue's age, which counts the hours spent in review too.
+func (t *Tenant) overdue(now time.Time) (seconds float64) {
+	for _, project := range t.open.Projects() {
+		for _, status := range []events.Status{events.StatusApproved, events.StatusResuming} {
+			for _, row := range t.open.Rows(index.Selection{Project: project, Status: status}, index.Key{}) {
+				if due := row.Standing.DispatchAt; due != 0 {
+					seconds = max(seconds, now.Sub(time.UnixMilli(due)).Seconds())
+				}
+			}
+		}
+	}
+	return seconds
 }
