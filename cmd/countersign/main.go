@@ -8,4 +8,7 @@ import (
 	"countersign.example/countersign/internal/pool"
 )
 
-func main() { os.Exit(cli.Main(pool.SignalContext(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	pool.TuneHeap()
+	os.Exit(cli.Main(pool.SignalContext(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}

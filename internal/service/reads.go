@@ -2,14 +2,12 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
-	"countersign.example/countersign/internal/screen"
 	"countersign.example/countersign/policy"
 	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
@@ -22,47 +20,6 @@ func (c *call) get(ctx context.Context, ref api.Ref) (api.Operation, error) {
 		return api.Operation{}, err
 	}
 	return render(op, c.Now()), nil
-}
-
-func (c *call) await(ctx context.Context, r api.AwaitRequest) (api.Operation, error) {
-	const defaultWait = 30 * time.Second
-	wait := r.Timeout.Or(defaultWait)
-	if wait > api.MaxWait {
-		return api.Operation{}, inMember("timeout", fmt.Errorf("%w of %s; await again to wait longer", screen.ErrTooLarge, api.MaxWait))
-	}
-	address, err := c.address(r.Ref)
-	if err != nil {
-		return api.Operation{}, err
-	}
-	changed, stop := c.tenant.Watch(address)
-	defer stop()
-	timeout := time.NewTimer(wait)
-	defer timeout.Stop()
-
-	for last := false; ; {
-		op, err := c.load(ctx, api.Ref{Handle: address.Handle}, (*call).reads)
-		if err != nil {
-			return api.Operation{}, err
-		}
-		if now := c.Now(); last || brief(op, now).Settled {
-			return render(op, now), nil
-		}
-		select {
-		case <-changed:
-		case <-timeout.C:
-			last = true
-		case <-c.stopping:
-			return render(op, c.Now()), nil
-		case <-ctx.Done():
-			return api.Operation{}, refuse(api.CodeUnavailable, "the wait was cut short")
-		}
-		// A caller who was revoked while waiting learns nothing more.
-		if control := c.tenant.CachedControl(); control.Seq > c.control.Seq || c.Gate.Outside != nil {
-			if err := c.identifyUnder(ctx, control); err != nil {
-				return api.Operation{}, err
-			}
-		}
-	}
 }
 
 func (c *call) history(ctx context.Context, r api.HistoryRequest) (api.Timeline, error) {
