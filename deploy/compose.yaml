@@ -3,7 +3,7 @@
 #     docker compose -f deploy/compose.yaml up --build --detach
 #     docker compose -f deploy/compose.yaml run --rm cli list --as ops
 #
-# `prepare` makes the keys and certificates once. Every other container mounts only its own folder.
+# `prepare` makes the keys and certificates once. Every other container mounts only its own secrets.
 name: countersign
 
 x-base: &base
@@ -19,6 +19,7 @@ x-node: &node
 
 x-node-environment: &node-environment
   NODE_STORE: '"store"'
+  NODE_STORE_LIMIT: 10GB
   NODE_LISTEN: '"0.0.0.0:4222"'
   NODE_ROUTE_LISTEN: '"0.0.0.0:6222"'
 
@@ -30,6 +31,7 @@ x-pool: &pool
   stop_grace_period: 90s
 
 x-config: &config {type: volume, source: cluster, target: /config, read_only: true, volume: {subpath: config}}
+x-checkpoints: &checkpoints {type: volume, source: cluster, target: /checkpoints, read_only: true, volume: {subpath: checkpoints}}
 
 services:
   prepare:
@@ -72,7 +74,7 @@ services:
     <<: *pool
     command: [review-service, --http, ":8080"]
     ports: ["127.0.0.1:8080:8080"]
-    volumes: [*config, {type: volume, source: cluster, target: /data, volume: {subpath: review-service}}]
+    volumes: [*config, {<<: *checkpoints, read_only: false}, {type: volume, source: cluster, target: /data, volume: {subpath: review-service}}]
 
   review-projector:
     <<: *pool
@@ -82,12 +84,12 @@ services:
   effect-worker:
     <<: *pool
     command: [effect-worker, --http, ":8080"]
-    volumes: [*config, {type: volume, source: cluster, target: /data, volume: {subpath: effect-worker}}]
+    volumes: [*config, *checkpoints, {type: volume, source: cluster, target: /data, volume: {subpath: effect-worker}}]
 
   reconciler:
     <<: *pool
     command: [reconciler, --http, ":8080"]
-    volumes: [*config, {type: volume, source: cluster, target: /data, volume: {subpath: reconciler}}]
+    volumes: [*config, *checkpoints, {type: volume, source: cluster, target: /data, volume: {subpath: reconciler}}]
 
   cli:
     <<: *base

@@ -42,7 +42,7 @@ func (l Layout) CA() string { return l.Path("master", "ca.pem") }
 func (l Layout) Config() string { return l.Path("config", config.DefaultFile) }
 
 // Prepare makes the keys, the certificates and each process's folder, and writes
-// the config with a nats section for these URLs. It leaves a prepared folder as it is.
+// the config with nats and audit sections. It leaves a prepared folder as it is.
 func (l Layout) Prepare(configText string, urls []string) error {
 	if _, err := os.Stat(l.Config()); err == nil {
 		return nil
@@ -64,11 +64,13 @@ func (l Layout) Prepare(configText string, urls []string) error {
 	for _, pool := range Pools {
 		err = errors.Join(err, l.preparePool(pool))
 	}
-	if err = cmp.Or(err, private.WriteFile(l.Path("config", "ca.pem"), authority.pem)); err != nil {
+	if err = cmp.Or(err, private.WriteFile(l.Path("config", "ca.pem"), authority.pem), os.MkdirAll(l.Path("checkpoints"), 0o700)); err != nil {
 		return err
 	}
+	// Workers must see the checkpoints too, or they could start on a restored log before review-service pauses it.
+	const sections = "%s\nnats: {url: %q, ca: ca.pem, replicas: 3}\naudit: {checkpoints: ../checkpoints}\n"
 	// The config comes last, because it marks the folder as prepared.
-	return private.WriteFile(l.Config(), fmt.Appendf(nil, "%s\nnats: {url: %q, ca: ca.pem, replicas: 3}\n", configText, strings.Join(urls, ",")))
+	return private.WriteFile(l.Config(), fmt.Appendf(nil, sections, configText, strings.Join(urls, ",")))
 }
 
 func (l Layout) prepareNode(node string, authority *authority) error {

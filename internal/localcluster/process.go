@@ -29,7 +29,7 @@ func (l Layout) Node(bin, name string, a Addresses) *Process {
 		Name: name, Dir: l.Path(name), Log: l.Path(name + ".log"),
 		Path: filepath.Join(bin, "nats-server"), Args: []string{"-c", "cluster.conf"},
 		Env: []string{
-			"NODE_NAME=" + name, `NODE_STORE="store"`,
+			"NODE_NAME=" + name, `NODE_STORE="store"`, "NODE_STORE_LIMIT=10GB",
 			"NODE_LISTEN=" + strconv.Quote(a.Client), "NODE_ROUTE_LISTEN=" + strconv.Quote(a.Route),
 			"NODE_ROUTE_ADVERTISE=" + strconv.Quote(a.Advertise), "NODE_ROUTES=[" + strings.Join(routes, ",") + "]",
 		},
