@@ -26,7 +26,7 @@ type tab struct {
 var queueTabs = []tab{
 	{Label: "For you", Empty: "Nothing is waiting for your decision.", request: api.ListRequest{Decidable: true}},
 	{
-		Key: "open", Label: "All open", Empty: "No such review is open.",
+		Key: "open", Label: "By status", Empty: "No such review is open.",
 		statuses: []events.Status{events.StatusPending, events.StatusClaimed, events.StatusEscalated},
 	},
 }

@@ -37,7 +37,7 @@ type page struct {
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"text": userText, "code": code, "prose": prose, "editable": editable, "hasInvisible": hasInvisible,
-		"standing": standing, "sentence": sentence, "relative": relative, "join": strings.Join, "asset": assetURL,
+		"standing": standing, "sentence": sentence, "spaced": spaced, "relative": relative, "join": strings.Join, "asset": assetURL,
 		"queuePath": queuePath, "ledgerPath": ledgerPath,
 		"outcome":   func(kind events.OutcomeKind) string { return outcomeLabels[kind].Text },
 		"verdict":   func(answer events.Answer) string { return verdictLabels[answer].Text },

@@ -20,6 +20,8 @@ type reviewView struct {
 	Timeline   []moment
 	// Change is how the action differs from the version that the reader last saw, or else from the one before.
 	Change *change
+	// Newer says that the reader comes from a page with an earlier version.
+	Newer bool
 
 	// Done and Refusal report the act that led here. Sent is its form, so that a refusal loses no typing.
 	Done, Refusal string
@@ -92,7 +94,7 @@ func (v *visit) loadReview(seen int) (*reviewView, error) {
 	if view.Status == events.StatusQuarantined {
 		return view, nil // Nothing is shown from a history that does not verify.
 	}
-	if seen < 1 || seen >= view.Version {
+	if view.Newer = seen >= 1 && seen < view.Version; !view.Newer {
 		seen = view.Version - 1
 	}
 	for after, more := 0, true; more; {

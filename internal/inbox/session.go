@@ -140,7 +140,7 @@ func (in *inbox) refuseLink(w http.ResponseWriter, refusal *api.Error) {
 // signOut ends the browser's sessions in every project, since one sign-in opened them all.
 func (v *visit) signOut() error {
 	for _, session := range v.sessions(v.r) {
-		if refusal := v.Service.SignOut(v.r.Context(), session); refusal != nil && refusal.Code != api.CodeUnauthenticated {
+		if refusal := v.Service.SignOut(v.context(), session); refusal != nil && refusal.Code != api.CodeUnauthenticated {
 			return refusal
 		}
 		holder, _ := api.SecretHolder(session)

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"cmp"
+	"context"
 	"crypto/subtle"
 	"errors"
 	"net/http"
@@ -26,8 +27,11 @@ type visit struct {
 
 var errSignedOut = &api.Error{Code: api.CodeUnauthenticated, Message: "you are not signed in"}
 
+// context outlives the request, so that a reader who moves on neither cuts an act short nor shows as a fault.
+func (v *visit) context() context.Context { return context.WithoutCancel(v.r.Context()) }
+
 func invoke[Request, Reply any](v *visit, verb api.Verb[Request, Reply], request Request) (Reply, error) {
-	return service.Invoke(v.r.Context(), v.Service, v.caller, verb, request)
+	return service.Invoke(v.context(), v.Service, v.caller, verb, request)
 }
 
 // signedIn serves only those with a live session, and of their POSTs only those with its form token.
@@ -53,7 +57,7 @@ func scopeOf(r *http.Request) events.Scope {
 
 // identify looks up the session and the roles as they are now.
 func (v *visit) identify() (err error) {
-	caller, refusal := v.Service.Authenticate(v.r.Context(), events.PassSession, v.session)
+	caller, refusal := v.Service.Authenticate(v.context(), events.PassSession, v.session)
 	switch {
 	case refusal != nil:
 		return refusal

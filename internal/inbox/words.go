@@ -132,11 +132,17 @@ func (m moment) Label() label {
 
 // Detail is what the system recorded besides; people's own words are in Reason and Purpose.
 func (m moment) Detail() string {
-	if m.Type != "reconciled" && m.Verdict.Answer != "" {
+	switch {
+	case m.Type != "reconciled" && m.Verdict.Answer != "":
 		return verdictLabels[m.Verdict.Answer].Text
+	case m.Version > 1 && m.By != "":
+		return fmt.Sprintf("version %d", m.Version)
 	}
-	return strings.ReplaceAll(cmp.Or(m.Cause, m.Result.Class, m.Verdict.Reason), "_", " ")
+	return spaced(cmp.Or(m.Cause, m.Result.Class, m.Verdict.Reason))
 }
+
+// spaced makes words of a code.
+var spaced = strings.NewReplacer("_", " ", "-", " ").Replace
 
 // sentence makes a refusal's message stand on its own.
 func sentence(message string) string {
@@ -153,7 +159,7 @@ func relative(t time.Time) string {
 	}
 	switch {
 	case gap < time.Minute:
-		return fmt.Sprintf(form, "under a minute")
+		return fmt.Sprintf(form, "moments")
 	case gap < time.Hour:
 		return fmt.Sprintf(form, fmt.Sprintf("%d min", gap/time.Minute))
 	case gap < 2*day:

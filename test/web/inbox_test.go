@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -12,9 +13,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/broker"
+	"countersign.example/countersign/internal/keys"
 )
 
 // stores reports whether any file of the data folder holds the text.
@@ -140,7 +144,7 @@ func TestActs(t *testing.T) {
 	jonas.submit(page, "verb", "edit", "action", `{"order":"stale","amount":5000}`).is(409, "!stale")
 
 	jonas.submit(page, "verb", "view").is(400, "Purpose")
-	jonas.submit(page, "verb", "view", "reason", "check the name").is(200, cardholder)
+	jonas.submit(page, "verb", "view", "reason", "check the name").is(200, cardholder, "than the one that you were reading")
 	jonas.get(page).is(200, "opened the sensitive view", "!"+cardholder)
 	jonas.submit(page, "verb", "escalate", "version", "2").is(200, "is escalated")
 	jonas.submit(page, "verb", "purge").is(404)
@@ -163,6 +167,25 @@ func TestActs(t *testing.T) {
 	if maya.get(pageOf(done)).is(404).body != missing || maya.get("/r/acme/billing/x").is(404).body != missing {
 		t.Error("a forbidden review can be told from a missing one")
 	}
+}
+
+func TestLedger(t *testing.T) {
+	s := start(t, "")
+	doubt, damaged, ops := s.unknown("payout/1"), s.refund("1"), s.as("ops")
+	ops.get(ledger).is(200, doubt.Handle, "Verify now", "!"+damaged.Handle)
+	s.as("maya").get(ledger).is(200, "Every outcome is known")
+	ops.submit(pageOf(doubt), "verb", "verify").is(200, "latest answer", "no verifier")
+	ops.submit(pageOf(doubt), "verb", "resolve", "reason", "r", "evidence", "statement 7").is(400, "Happened", "statement 7")
+	ops.submit(pageOf(doubt), "verb", "resolve", "happened", "false", "reason", "r", "evidence", "e").is(409, "may still take effect")
+
+	s.cli("pause --kind refund --as ops")
+	ops.get(ledger).is(200, "Dispatch is paused for refund")
+
+	conn := must(broker.Dialer{URL: s.NATS, Keys: must(keys.Load(keys.Folder(s.Dir), keys.Admin)), Log: slog.Default()}.Connect(keys.Admin))
+	defer conn.Close()
+	must(conn.Request("countersign.log.acme.billing."+damaged.Handle, []byte("unsigned"), time.Minute))
+	ops.get(pageOf(damaged)).is(200, "does not verify", "!4200", `!name="verb"`)
+	ops.get(ledger+"?show=stopped&status=quarantined").is(200, damaged.Handle)
 }
 
 func TestQueue(t *testing.T) {

@@ -132,13 +132,20 @@ func TestASignInMustBeThisBrowsersOwn(t *testing.T) {
 func TestRolesLapse(t *testing.T) {
 	s := startWithProvider(t, "session: 3s", "roles_for: 3s")
 	op := s.refund("1")
-	ana, page := s.signIn(person("1", "ana", "Finance team"), "/")
 	base := must(url.Parse(s.HTTP))
-	cookies := ana.client.Jar.Cookies(base)
-	ana.post(pageOf(op), "form", page.field("form"), "verb", "approve", "version", "1").is(200)
+	var ana *visitor
+	var cookies []*http.Cookie
+	process.Eventually(t, "she has voted within one short session", func() bool {
+		var page reply
+		if ana, page = s.signIn(person("1", "ana", "Finance team"), queue); page.status == 200 {
+			cookies = ana.client.Jar.Cookies(base)
+			ana.post(pageOf(op), "form", page.field("form"), "verb", "approve", "version", "1")
+		}
+		return len(s.get(op.ID).Votes) == 1
+	})
 
 	s.awaitStatus(op.ID, events.StatusBlocked)
-	if roles := s.principal(page.me()).Roles; len(roles) != 0 {
+	if roles := s.principal(s.get(op.ID).Votes[0].By).Roles; len(roles) != 0 {
 		t.Errorf("she still holds %v", roles)
 	}
 	ana.client.Jar.SetCookies(base, cookies) // The server ends the session even if a browser keeps the cookie.

@@ -50,6 +50,8 @@ func TestAReviewInChromium(t *testing.T) {
 	b.open(s.HTTP + pageOf(op))
 	b.press("#edit summary", enter)
 	b.do(chromedp.SetValue(chromedp.CSS("#draft"), strings.Replace(action, "12900", "9900", 1)))
+	b.press("#approve", enter)
+	b.sees("#unsaved", "not saved")
 	b.look("edit")
 	b.press("#edit-reason", "Shipping is not refundable."+enter)
 	b.sees("#change ins", "9900")

@@ -6,7 +6,7 @@ const all = (selector) => [...document.querySelectorAll(selector)];
 function relative(time) {
   const gap = Math.abs(time - Date.now()) / 60000;
   const span =
-    gap < 1 ? "under a minute" :
+    gap < 1 ? "moments" :
     gap < 60 ? `${Math.floor(gap)} min` :
     gap < 2880 ? `${Math.floor(gap / 60)} h` : `${Math.floor(gap / 1440)} days`;
   return time > Date.now() ? `in ${span}` : `${span} ago`;
@@ -104,6 +104,15 @@ function onKey(event) {
   target.focus();
 }
 
+// Someone who has changed the draft may believe that Approve includes the change.
+function guardDraft(event) {
+  const draft = document.querySelector("#edit[open] #draft");
+  if (event.submitter?.id !== "approve" || !draft || draft.value === draft.defaultValue) return;
+  event.preventDefault();
+  document.getElementById("unsaved").hidden = false;
+  draft.focus();
+}
+
 // Sensitive content leaves the page at its expiry, also on a machine that slept, and when the reader does.
 for (const section of all("[data-lasts]")) {
   const end = Date.now() + section.dataset.lasts * 1000;
@@ -119,6 +128,7 @@ if (document.body.dataset.source) {
 }
 
 document.querySelector("form[data-submit]")?.submit();
+document.addEventListener("submit", guardDraft);
 document.addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", listen);
 addEventListener("pageshow", listen);
