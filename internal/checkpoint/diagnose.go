@@ -22,28 +22,33 @@ const (
 // Holds reports whether the log still holds the last event of the checkpoint, or has purged it.
 // A log that has grown again after a loss holds another event at that sequence.
 func Holds(ctx context.Context, t *store.Tenant, c Checkpoint) (bool, error) {
-	for retry := (stream.Retry{Patience: deposedFor}); ; {
+	for retry := (stream.Retry{Patience: deposedFor}); c.Size > 0; {
 		state, err := t.Log().State(ctx)
-		if err != nil || c.Size == 0 {
-			return true, err
+		if err != nil {
+			return false, err
 		}
 		if state.LastSeq >= c.Size {
-			break
+			s, err := t.Log().Get(ctx, c.Last.Seq)
+			if err != nil || s.Seq != 0 {
+				return events.Sum(s.Data) == c.Last.Hash, err
+			}
+			if listed, err := purged(ctx, t, c.Last); listed || err != nil {
+				return listed, err
+			}
 		}
 		if state.Replicas == 1 || !retry.Wait(ctx) {
 			return false, ctx.Err()
 		}
 	}
-	s, err := t.Log().Get(ctx, c.Last.Seq)
-	if err != nil || s.Seq != 0 {
-		return events.Sum(s.Data) == c.Last.Hash, err
-	}
-	var listed bool
+	return true, nil
+}
+
+func purged(ctx context.Context, t *store.Tenant, event Anchor) (listed bool, err error) {
 	var unreadable error
-	err = t.Log().Scan(ctx, c.Last.Subject, c.Last.Seq, func(s events.Stored) bool {
+	err = t.Log().Scan(ctx, event.Subject, event.Seq, func(s events.Stored) bool {
 		var links []events.Link
 		links, unreadable = ErasedBy(ctx, t, s)
-		listed = slices.Contains(links, c.Last.Link)
+		listed = slices.Contains(links, event.Link)
 		return !listed && unreadable == nil
 	})
 	return listed, errors.Join(err, unreadable)

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -112,6 +113,12 @@ func (w *Walker) fill(ctx context.Context, before uint64) error {
 			}
 			fresh = true
 		}
+		if w.erased[w.at+1].marker == 0 {
+			// A tree cannot take a leaf back, so make sure that the reading did not just end early.
+			if s, err := w.Tenant.Log().Get(ctx, w.at+1); err != nil || s.Seq != 0 {
+				return cmp.Or(err, store.ErrUnreachable)
+			}
+		}
 		if err := w.step(events.Stored{}); err != nil {
 			return err
 		}
@@ -137,6 +144,9 @@ func (w *Walker) scan(ctx context.Context, seq uint64) error {
 		w.erased, w.until, w.scanned = map[uint64]erasure{}, seq+window, seq-1
 	}
 	end, err := w.Tenant.Log().LastSeq(ctx)
+	if err == nil && end < seq {
+		err = store.ErrUnreachable // A deposed leader has answered.
+	}
 	if err != nil || end <= w.scanned {
 		return err
 	}
