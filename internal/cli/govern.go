@@ -104,11 +104,12 @@ func (*principalListCmd) Run(ctx context.Context, g *Globals) error {
 		rows := [][]string{{"NAME", "ROLES", "STATE"}}
 		for _, p := range list.Principals {
 			state := "active"
-			if p.Revoked {
+			switch {
+			case p.Revoked:
 				state = "revoked"
-			} else if p.Disabled {
+			case p.Disabled:
 				state = "disabled"
-			} else if p.SignIn.Identity != "" {
+			case p.SignIn.Identity != "":
 				state = "signs in; roles until " + when(p.SignIn.Until)
 			}
 			rows = append(rows, []string{p.Name, strings.Join(p.Roles, ","), state})

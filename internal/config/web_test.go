@@ -19,7 +19,7 @@ func TestWebFaultsNameTheirLine(t *testing.T) {
 		{web: "url: 'http://example.com', oidc: {" + provider + "}", want: "starts with https://"},
 		{web: "oidc: {roles_for: 1h, " + provider + "}", want: "before a session ends"},
 		{web: "oidc: {client_secret: {env: A, file: b}, " + provider + "}", want: "say where the secret is"},
-		{groups: "Finance team: [reveiwer]", want: `web.yaml:2: Finance team: role "reveiwer" is not defined`},
+		{groups: "Finance team: [voter]", want: `web.yaml:2: Finance team: role "voter" is not defined`},
 		{groups: "it: [admin]", want: "web.yaml:2: it: a group cannot give the admin role"},
 	} {
 		text := "web: {" + c.web + "}\ntenants: {t: {projects: {p: {groups: {" + c.groups + "}}}}}\n"

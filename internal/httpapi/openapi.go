@@ -25,6 +25,7 @@ type (
 		Security   []map[string][]string `json:"security"`
 		Paths      map[string]pathItem   `json:"paths"`
 		Components components            `json:"components"`
+		named      map[string]reflect.Type
 	}
 	info struct {
 		Title       string `json:"title"`
@@ -74,6 +75,7 @@ func OpenAPI() ([]byte, error) {
 		},
 		Security: []map[string][]string{{"token": {}}},
 		Paths:    map[string]pathItem{},
+		named:    map[string]reflect.Type{},
 		Components: components{
 			Schemas:         jsonschema.Definitions{},
 			SecuritySchemes: map[string]securityScheme{"token": {Type: "http", Scheme: "bearer"}},
@@ -112,19 +114,21 @@ func (d document) refusals() map[string]body {
 // body adds the type, and those within it, to the components. Objects stay
 // open, so that a generated client still reads a later release's replies.
 func (d document) body(description string, t reflect.Type) body {
-	reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: true, Mapper: specialSchema, Namer: schemaName}
+	reflector := jsonschema.Reflector{Anonymous: true, AllowAdditionalProperties: true, Mapper: specialSchema, Namer: d.schemaName}
 	schema := reflector.ReflectFromType(t)
 	maps.Copy(d.Components.Schemas, schema.Definitions)
 	schema.Definitions, schema.Version = nil, ""
 	return body{Description: description, Content: map[string]media{"application/json": {schema}}}
 }
 
-// schemaName tells apart the two types that share a name.
-func schemaName(t reflect.Type) string {
-	if t == reflect.TypeFor[api.Principal]() {
-		return "ListedPrincipal"
+// schemaName numbers the types of different packages that share a name, in the order in which they are met.
+func (d document) schemaName(t reflect.Type) string {
+	name := t.Name()
+	for n := 2; name != "" && d.named[name] != nil && d.named[name] != t; n++ {
+		name = t.Name() + strconv.Itoa(n)
 	}
-	return t.Name()
+	d.named[name] = t
+	return name
 }
 
 // specialSchema describes the types whose JSON is not that of their Go kind, and the enumerations.

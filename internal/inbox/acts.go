@@ -108,10 +108,10 @@ func (v *visit) refuse(f form, refusal *api.Error) error {
 		return err
 	}
 	view.Refusal, view.Sent = sentence(refusal.Message), f
-	switch {
-	case refusal.Code == api.CodeRestricted:
+	switch refusal.Code {
+	case api.CodeRestricted:
 		view.Sent = form{Verb: f.Verb} // What looks like a secret is never echoed.
-	case refusal.Code == review.ErrStaleVersion.Code:
+	case review.ErrStaleVersion.Code:
 		view.Refusal = fmt.Sprintf("Nothing was recorded: you saw version %d, and %s has since made version %d. Read what changed, then decide again.",
 			f.Version, cmp.Or(view.latestAuthor(), "someone"), view.Version)
 	}

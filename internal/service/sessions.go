@@ -79,9 +79,10 @@ func (s *Service) SignIn(ctx context.Context, a Arrival) (session string, err er
 	}
 	a.Identity = s.Keys.Digest(a.Scope, "identity", a.Issuer+"\x00"+a.Subject)
 	var who policy.Principal
-	_, err = tenant.UpdateControl(ctx, func(control *policy.Control) (_ events.Event, err error) {
-		project, changed := control.Project(a.Project), false
-		who, changed, err = project.Admit(a.Person, s.Store.Now())
+	_, err = tenant.UpdateControl(ctx, func(control *policy.Control) (events.Event, error) {
+		project := control.Project(a.Project)
+		admitted, changed, err := project.Admit(a.Person, s.Store.Now())
+		who = admitted
 		if !changed || !a.Enters && !project.Principals[who.Name].SignsIn() {
 			return nil, err
 		}

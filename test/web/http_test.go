@@ -126,7 +126,7 @@ func TestBadRequests(t *testing.T) {
 	s.call(token, "propose", `{"kinds":"refund"}`).is(400, "unknown member")
 	s.call(token, "propose", strings.Repeat(" ", api.MaxRequest+1)).is(413, "too_large")
 	s.call(token, "propose", `{"kind":"payout","id":"p","action":{"amount":1,"note":"`+token+`"}}`).is(400, "restricted_content", "!"+token)
-	s.call(token, "porpose", "").is(404, "unknown_verb")
+	s.call(token, "suggest", "").is(404, "unknown_verb")
 	s.call(token, "link", "").is(403)
 	v.get(billing+"describe").is(405, "POST")
 	v.call(token, "/v1/acme/describe", "").is(404, `"error"`)
