@@ -109,7 +109,8 @@ func Generate() (*Set, error) {
 
 func newSet(pub public, seeds map[Name][]byte) (*Set, error) {
 	s := &Set{public: pub, seeds: seeds, signers: map[Name]*events.Signer{}}
-	actual := maps.Clone(pub.Keys)
+	actual := map[Name]string{}
+	maps.Copy(actual, pub.Keys)
 	for name, seed := range seeds {
 		signer, err := events.NewSigner(seed)
 		if err != nil {
