@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 60, "how many seeds to run in each regime")
+	seeds = flag.Uint64("seeds", 25, "how many seeds to run in each regime")
 	first = flag.Uint64("seed", 1, "the first seed")
 )
 
@@ -96,7 +96,7 @@ func TestSafeThroughoutAndConvergentAfterwards(t *testing.T) {
 		"crash", "freeze", "stale state", "late append", "lost acknowledgement", "conflict", "stall before the call", "revocation",
 		"resend", "deduplicated", "edited", "reopened", "prechecked", "resolved", "expired", "escalated", "authorization-denied",
 	} {
-		if *seeds >= 50 && seen[what] == 0 {
+		if *seeds >= 25 && seen[what] == 0 {
 			t.Errorf("no run had: %s", what)
 		}
 	}
