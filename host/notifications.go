@@ -23,30 +23,33 @@ func (h *host) startNotifier(parts *stack) error {
 		}
 		url = cmp.Or(h.config.Web.URL, scheme+broker.Reachable(h.config.Listen.HTTP))
 	}
+	channels, err := h.openChannels(h.config)
+	if err != nil {
+		return err
+	}
 	h.notifier = notify.New(h.store, url)
-	if err := h.insist(parts.ctx, func(ctx context.Context) error { return h.loadChannels(ctx, h.config) }); err != nil {
+	if err := h.insist(parts.ctx, func(ctx context.Context) error { return h.notifier.Use(ctx, channels) }); err != nil {
 		return err
 	}
 	parts.run("notifications", h.notifier.Run)
 	return nil
 }
 
-// loadChannels reads every channel's secrets, and replaces the channels only if all are there.
-func (h *host) loadChannels(ctx context.Context, c *config.Config) error {
-	if h.notifier == nil {
-		return nil
+// openChannels reads the channels' secrets, which only a process that sends needs.
+func (h *host) openChannels(c *config.Config) (channels []notify.Channel, err error) {
+	if !h.runs(Projector) {
+		return nil, nil
 	}
-	var channels []notify.Channel
 	for _, scope := range c.Scopes() {
 		project, _ := c.Project(scope)
 		for _, name := range slices.Sorted(maps.Keys(project.Notifications)) {
 			settings := project.Notifications[name]
 			sender, err := settings.Open(filepath.Dir(h.Config))
 			if err != nil {
-				return c.Locate(scope, invalid.At(err, "notifications", name))
+				return nil, c.Locate(scope, invalid.At(err, "notifications", name))
 			}
 			channels = append(channels, notify.Channel{Scope: scope, Name: name, Config: settings, Sender: sender})
 		}
 	}
-	return h.notifier.Use(ctx, channels)
+	return channels, nil
 }

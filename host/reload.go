@@ -50,11 +50,17 @@ func (h *host) reload(ctx context.Context, text []byte) error {
 	if err != nil {
 		return err
 	}
+	channels, err := h.openChannels(c)
+	if err != nil {
+		return err
+	}
 	if err := h.loadTargets(c); err != nil {
 		return err
 	}
-	if err := h.loadChannels(ctx, c); err != nil {
-		return err
+	if h.notifier != nil {
+		if err := h.notifier.Use(ctx, channels); err != nil {
+			return err
+		}
 	}
 	h.current.Store(c)
 	if err := h.seed(ctx, c); err != nil {

@@ -50,13 +50,13 @@ func explain(op api.Operation) string {
 	// Reopening and resolving are for people: the model has no tool for either.
 	advice := strings.TrimSuffix(op.Advice, " Reopen it to ask again.")
 	var lines []string
-	switch {
-	case op.Next == api.NextVerify:
+	switch op.Next {
+	case api.NextVerify:
 		lines = []string{"UNKNOWN: it may or may not have happened. Do not retry, and do not do it another way. " +
 			"The target or an operator will settle it; tell the user, and check status later."}
-	case op.Next == api.NextSkip:
+	case api.NextSkip:
 		lines = []string{"DONE: do not repeat it. " + advice}
-	case op.Next == api.NextStop:
+	case api.NextStop:
 		lines = []string{fmt.Sprintf("%s: %s Asking again changes nothing; only a person can reopen it. Tell the user.",
 			strings.ToUpper(string(op.Status)), advice)}
 	default:

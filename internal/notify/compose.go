@@ -100,7 +100,7 @@ func (r *route) aboutDoubt(ctx context.Context, row projections.Row) (*channel.M
 func (r *route) message(id events.Digest, event channel.Event, op review.Operation, at time.Time) *channel.Message {
 	b := service.Brief(op, at)
 	m := &channel.Message{
-		ID: id, Event: event, Time: at, Scope: r.Scope, Handle: b.Handle, URL: r.webURL + "/r/" + r.Scope.String() + "/" + b.Handle,
+		ID: id, Event: event, Time: at, Scope: r.Scope, Handle: b.Handle, URL: r.webURL + "/r/" + r.Tenant + "/" + r.Project + "/" + b.Handle,
 		Kind: b.Kind, Tier: b.Tier, Requester: b.Requester, Version: b.Version, Revision: op.Revision,
 		Status: b.Status, Next: b.Next, Advice: b.Advice, EffectID: b.EffectID, Outcome: b.Outcome, Verified: b.Verified,
 	}

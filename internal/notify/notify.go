@@ -114,7 +114,7 @@ func (n *Notifier) Run(ctx context.Context) error {
 
 // share works a channel for as long as it falls to this copy.
 func (n *Notifier) share(ctx context.Context, pool *agenda.Pool, c Channel) {
-	log := n.store.Options().Log.With("scope", c.Scope.String(), "channel", c.Name)
+	log := n.store.Options().Log.With("scope", c.Scope, "channel", c.Name)
 	for wait := introduction; stream.Sleep(ctx, wait); wait = period {
 		t, err := n.store.Tenant(ctx, c.Tenant)
 		if err != nil || !t.Live() || !pool.Owns(c.key()) {

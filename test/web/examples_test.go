@@ -37,7 +37,7 @@ func (s *site) refundsOnce(run func(amount string) *process.Process) {
 }
 
 func TestPythonExample(t *testing.T) {
-	python := program(t, "python3")
+	python := process.Program(t, "python3")
 	s := start(t, "")
 	token := "COUNTERSIGN_TOKEN=" + s.token("agent")
 	s.refundsOnce(func(amount string) *process.Process {
@@ -47,9 +47,9 @@ func TestPythonExample(t *testing.T) {
 
 func TestNodeExample(t *testing.T) {
 	const folder = "../../examples/node"
-	node := program(t, "node")
+	node := process.Program(t, "node")
 	_, missing := os.Stat(folder + "/node_modules")
-	need(t, "`npm ci` in examples/node", missing)
+	process.Need(t, "`npm ci` in examples/node", missing)
 	s := start(t, "")
 	credentials := func(name string) string {
 		return datadir.CredentialsFile(s.Dir, events.Scope{Tenant: "acme", Project: "billing"}, name)

@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -101,23 +99,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-// need skips a test whose program is missing, except in CI.
-func need(t *testing.T, what string, missing error) {
-	t.Helper()
-	if missing != nil && os.Getenv("CI") != "" {
-		t.Fatalf("this test needs %s: %v", what, missing)
-	} else if missing != nil {
-		t.Skipf("this test needs %s", what)
-	}
-}
-
-func program(t *testing.T, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	need(t, name, err)
-	return path
 }
 
 // try runs the command line, and returns its standard output or else its error.

@@ -9,6 +9,7 @@ import (
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/test/process"
 )
 
 func (b *browser) signIn(s *site, name string) {
@@ -19,7 +20,7 @@ func (b *browser) signIn(s *site, name string) {
 }
 
 func TestAReviewInChromium(t *testing.T) {
-	chromium := program(t, "chromium")
+	chromium := process.Program(t, "chromium")
 	s := startWithProvider(t, "", "")
 	b := openBrowser(t, chromium)
 	const action = `{"order":"1042","amount":12900,"currency":"EUR","notify":"ada@example.com"}`
