@@ -3,7 +3,7 @@ NATS_CLI := github.com/nats-io/natscli/nats@v0.5.0
 TOOLS ?= $(CURDIR)/bin/tools
 
 .DEFAULT_GOAL := help
-.PHONY: help cluster chaos fuzz build demo test race lint format tools ci clean
+.PHONY: bench help cluster chaos fuzz build demo test race lint format tools ci clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,11 @@ cluster: build ## Run three NATS servers with TLS and the four pools on loopback
 	go build -o bin/ github.com/nats-io/nats-server/v2 ./deploy/cluster
 	exec bin/cluster $(ARGS)
 
+bench: build ## Time Countersign beside DBOS (ARGS=pools, scale, settle, doors or soak for the rest)
+	go build -o bin/ github.com/nats-io/nats-server/v2
+	go -C bench build -o ../bin/ .
+	bin/bench --bin bin $(ARGS)
+
 chaos: ## Kill at every seam, then run 10,000 operations through 200 faults (SEED=n)
 	go test ./test/sim -count=1 -seeds 300
 	go test ./test/chaos -count=1 -v -timeout 15m -full -seed $(or $(SEED),0)
@@ -37,6 +42,7 @@ lint: $(TOOLS)/golangci-lint ## Check formatting, go vet and golangci-lint
 	@files=$$(gofmt -l .); test -z "$$files" || { echo "run 'make format' on: $$files"; exit 1; }
 	go vet ./...
 	$(TOOLS)/golangci-lint run
+	cd bench && go vet ./... && $(TOOLS)/golangci-lint run
 
 format: ## Format the code
 	gofmt -w .

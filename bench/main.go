@@ -21,6 +21,7 @@ type flags struct {
 	Pools  poolsCmd  `cmd:"" help:"Time separate pools, three replicas, more workers and CAS conflicts."`
 	Scale  scaleCmd  `cmd:"" help:"Compare a store of a million open reviews with a small one."`
 	Settle settleCmd `cmd:"" help:"Time the settling of stale intents after a crash."`
+	Doors  doorsCmd  `cmd:"" help:"Time the verbs through every door, on small and large actions."`
 	Soak   soakCmd   `cmd:"" help:"Watch each pool's memory under steady load."`
 }
 
