@@ -38,7 +38,7 @@ tenants:
         policy:
           tiers:
             high:  {quorum: 1}
-            brief: {quorum: 1, escalate_after: 200ms, expires: 1s}
+            brief: {quorum: 1, escalate_after: 200ms, expires: 3s}
           actions:
             refund:
               summary: "Refund for {action.why}"
