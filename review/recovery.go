@@ -49,6 +49,15 @@ func (o Operation) HeldBy(r events.Recovery) Hold {
 	return HeldUnchecked
 }
 
+// PresenceAfter is Presence in a log that may have lost the operation's attempts, or all of it.
+func (o Operation) PresenceAfter(r events.Recovery) events.Answer {
+	suspect := r.Active() || (o.Exists() && o.FirstSeq != 0 && o.FirstSeq < r.Seq)
+	if answer := o.Presence(); answer != events.Absent || !suspect || o.Current().Check.Cleared == r.Seq {
+		return answer
+	}
+	return events.Unknown
+}
+
 // AskCheck is what an executor stores in place of the intent of a held operation, if anything.
 func (o Operation) AskCheck(r events.Recovery, now time.Time) (events.Event, error) {
 	if o.HeldBy(r) != HeldUnchecked || o.Current().Check.Asked == r.Seq {
@@ -82,7 +91,7 @@ func (o Operation) Suspects() []Version {
 	slices.Reverse(suspects)
 	for n := current.Version + 1; n <= current.Version+lostVersions; n++ {
 		lost := Version{Draft: current.Draft}
-		lost.Version, lost.EffectID = n, events.EffectID(o.Address.Scope.String(), o.ID, n)
+		lost.Version, lost.EffectID = n, events.EffectID(o.Address.String(), o.ID, n)
 		suspects = append(suspects, lost)
 	}
 	return suspects

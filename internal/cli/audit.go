@@ -131,7 +131,7 @@ func (c *auditVerifyCmd) print(w io.Writer, r audit.Report) {
 		line(w, "Checkpoints cover it up to event %d.", slices.Max(r.Checkpoints))
 	}
 	if r.Recoveries > 0 {
-		line(w, "The log records %d recoveries from lost events; look for recovery-started in the export.", r.Recoveries)
+		line(w, "Recoveries from lost events: %d. Look for recovery-started in the export.", r.Recoveries)
 	}
 	if len(c.Checkpoint) == 0 {
 		line(w, "Only a checkpoint that you kept yourself (--checkpoint) rules out a rewrite by whoever holds the keys.")

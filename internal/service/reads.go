@@ -124,7 +124,7 @@ func (c *call) lookup(ctx context.Context, r api.LookupRequest) (api.Presence, e
 			return api.Presence{}, err
 		}
 		if op.Exists() && (c.readsAll() || c.reads(op)) {
-			p := api.Presence{Answer: op.Presence(), Handle: address.Handle}
+			p := api.Presence{Answer: op.PresenceAfter(c.project.Recovery), Handle: address.Handle}
 			if c.reads(op) {
 				p.Verified, p.Receipt = telling(op).Effect.Verified, receipt(op)
 			}
@@ -134,7 +134,7 @@ func (c *call) lookup(ctx context.Context, r api.LookupRequest) (api.Presence, e
 	if !c.readsAll() {
 		return api.Presence{}, errNotFound // To anyone else, absent would tell a free id from a foreign one.
 	}
-	return api.Presence{Answer: events.Absent}, nil
+	return api.Presence{Answer: review.Operation{}.PresenceAfter(c.project.Recovery)}, nil
 }
 
 func (c *call) candidates(ctx context.Context, r api.LookupRequest) ([]events.Address, error) {

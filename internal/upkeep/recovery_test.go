@@ -58,6 +58,11 @@ func TestARestoreRepeatsNoEffect(t *testing.T) {
 	if r := s.recovery(); r.Recovery.Cause != events.Restored || len(r.Held) != 7 || len(r.Principals) != 4 || !s.metric(`countersign_recovery_mode{tenant="acme"} 1`) {
 		t.Fatalf("after the restore: %+v", r)
 	}
+	for _, id := range []string{"ran", "forgotten"} {
+		if found := must(client.Call(t.Context(), s.Client("ops"), api.Lookup, api.LookupRequest{ID: id})); found.Answer != events.Unknown {
+			t.Errorf("the ledger says that %s is %s", id, found.Answer)
+		}
+	}
 	s.refuses("confirm the principals", "recovery", "release", "ran", "--as", "ops")
 	s.refuses("confirm the principals", "recovery", "end", "--as", "ops")
 	s.refuses("operator", "recovery", "confirm", "--as", "agent")

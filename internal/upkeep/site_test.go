@@ -162,7 +162,11 @@ func (s *site) wire(id string) api.Operation {
 	return must(s.Client("agent").Do(ctx, api.BeginRequest{ProposeRequest: proposal("wire", id, 5)}, func(ctx context.Context, a client.Attempt) (events.Result, error) {
 		request := must(http.NewRequestWithContext(ctx, http.MethodPost, s.refunds.Server.URL+"/refunds", bytes.NewReader(a.Action)))
 		request.Header.Set("Idempotency-Key", string(a.EffectID))
-		return events.Result{}, must(http.DefaultClient.Do(request)).Body.Close()
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return events.Result{}, err
+		}
+		return events.Result{}, response.Body.Close()
 	}))
 }
 
@@ -189,7 +193,8 @@ func (s *site) recovery() (report api.RecoveryReport) {
 }
 
 func (s *site) metric(line string) bool {
-	response := must(http.Get(s.HTTP + "/metrics"))
+	response, err := http.Get(s.HTTP + "/metrics")
+	s.check(err)
 	defer response.Body.Close()
 	return bytes.Contains(must(io.ReadAll(response.Body)), []byte("\n"+line+"\n"))
 }
