@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -38,7 +39,10 @@ type message struct {
 
 // bareAddress leaves out quoted local parts and source routes, which could
 // carry a second address or a parameter into the RCPT command.
-var bareAddress = regexp.MustCompile(`^[^\s\pC<>()\[\]{},;:\\"@%!]{1,64}@[\pL\pM\pN.-]{1,253}$`)
+// It is compiled on first use, since that would double the start-up time of every command.
+var bareAddress = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[^\s\pC<>()\[\]{},;:\\"@%!]{1,64}@[\pL\pM\pN.-]{1,253}$`)
+})
 
 // maxAddress keeps an address within the 998 characters of a header's line.
 const maxAddress = 900
@@ -46,7 +50,7 @@ const maxAddress = 900
 func parseAddress(text string) (*mail.Address, error) {
 	address, err := mail.ParseAddress(text)
 	if err != nil || strings.ContainsFunc(text+address.Name, unicode.IsControl) ||
-		!bareAddress.MatchString(address.Address) || len(address.String()) > maxAddress {
+		!bareAddress().MatchString(address.Address) || len(address.String()) > maxAddress {
 		return nil, errors.New("not exactly one plain address")
 	}
 	return address, nil
