@@ -14,9 +14,9 @@ import (
 )
 
 // admit lets the config's seeding through before there is a gauge, since that writes only control events.
-func (h *host) admit(event events.Event, size int) error {
+func (h *host) admit(event events.Event, size int) (ended func(), err error) {
 	if h.gauge == nil {
-		return nil
+		return func() {}, nil
 	}
 	return h.gauge.Admit(event, size)
 }

@@ -51,6 +51,9 @@ type Reading struct{ Used, Free int64 }
 // Margin is the free room at which new work stops, apart from what open attempts hold.
 func (r Reading) Margin() int64 { return min((r.Used+r.Free)/marginShare, maxMargin) }
 
+// Held is the room that open attempts keep for their outcomes.
+func Held(attempts int) int64 { return int64(attempts) * outcomeRoom }
+
 // Low reports whether one more attempt would eat into the margin, with this much room already spoken for.
 func (r Reading) Low(held int64) bool { return r.Free-held-outcomeRoom < r.Margin() }
 
@@ -82,10 +85,12 @@ type Options struct {
 // Gauge admits appends by the room that is left. Until its first reading it admits no new work.
 type Gauge struct {
 	options Options
-	// room is the free room that no open attempt holds, less what was admitted since it was read.
-	room, margin, admitted atomic.Int64
-	low                    bool
-	lowGauge, freeGauge    prometheus.Gauge
+	// admitted and ended total the room that appends have taken, and that of those which are over.
+	admitted, ended atomic.Int64
+	// ceiling is the total at which no room would be left beside what open attempts hold.
+	ceiling, margin     atomic.Int64
+	low                 bool
+	lowGauge, freeGauge prometheus.Gauge
 }
 
 // New returns a gauge. It does no I/O.
@@ -101,11 +106,12 @@ func New(o Options) *Gauge {
 }
 
 // Admit takes room for an event of this many bytes, or refuses it with store.ErrStorageLow.
-func (g *Gauge) Admit(event events.Event, size int) error {
+// Until ended is called, no reading is taken to include the event.
+func (g *Gauge) Admit(event events.Event, size int) (ended func(), err error) {
 	cost, floor := int64(size)+overhead, g.margin.Load()
 	switch event.(type) {
 	case events.Outcome, events.Reconciled:
-		return nil // The intent took their room.
+		return func() {}, nil // The intent took their room.
 	case events.Intent:
 		cost += outcomeRoom
 	case events.Proposed, events.Edited, events.Reopened, events.Imported, events.BudgetSpent:
@@ -115,28 +121,30 @@ func (g *Gauge) Admit(event events.Event, size int) error {
 	default:
 		floor = math.MinInt64
 	}
-	if g.room.Add(-cost) < floor {
-		g.room.Add(cost)
-		return store.ErrStorageLow
+	for {
+		admitted := g.admitted.Load()
+		if g.ceiling.Load()-admitted-cost < floor {
+			return nil, store.ErrStorageLow
+		}
+		if g.admitted.CompareAndSwap(admitted, admitted+cost) {
+			return func() { g.ended.Add(cost) }, nil
+		}
 	}
-	g.admitted.Add(cost)
-	return nil
 }
 
 // Refresh takes a new reading. It must not run beside Run.
 func (g *Gauge) Refresh(ctx context.Context) error {
-	before := g.admitted.Load()
+	before := g.ended.Load()
 	// Counted first: an attempt that ends meanwhile is then counted twice, and never missed.
-	held := int64(g.options.OpenAttempts()) * outcomeRoom
+	held := Held(g.options.OpenAttempts())
 	r, err := Read(ctx, g.options.Conn, g.options.Limits())
 	if err != nil {
 		return err
 	}
-	room := r.Free - held - (g.admitted.Load() - before)
 	g.margin.Store(r.Margin())
-	g.room.Store(room)
+	g.ceiling.Store(before + r.Free - held)
 
-	low := r.Low(r.Free - room)
+	low := r.Low(held)
 	g.freeGauge.Set(float64(max(r.Free, 0)))
 	switch {
 	case low && !g.low:
@@ -160,7 +168,7 @@ func (g *Gauge) Run(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		if g.room.Load() < 4*maxMargin || time.Since(last) >= slowPeriod {
+		if g.ceiling.Load()-g.admitted.Load() < 4*maxMargin || time.Since(last) >= slowPeriod {
 			_ = g.Refresh(ctx) // While no server answers, nothing is appended either.
 			last = time.Now()
 		}

@@ -24,7 +24,13 @@ func TestOpenAttemptsHoldTheirRoom(t *testing.T) {
 		Conn: conn, Log: log, OpenAttempts: func() int { return open },
 		Limits: func() capacity.Limits { return capacity.Limits{Bytes: 1 << 20} },
 	})
-	refused := func(e events.Event) bool { return errors.Is(gauge.Admit(e, 1000), store.ErrStorageLow) }
+	refused := func(e events.Event) bool {
+		ended, err := gauge.Admit(e, 1000)
+		if err == nil {
+			ended()
+		}
+		return errors.Is(err, store.ErrStorageLow)
+	}
 	refresh := func() {
 		if err := gauge.Refresh(t.Context()); err != nil {
 			t.Fatal(err)
@@ -55,5 +61,10 @@ func TestOpenAttemptsHoldTheirRoom(t *testing.T) {
 	open = 0
 	if refresh(); refused(events.Intent{}) {
 		t.Error("attempts that have ended still hold room")
+	}
+	storetest.Must(gauge.Admit(events.Proposed{}, 600<<10))(t)
+	refresh()
+	if _, err := gauge.Admit(events.Proposed{}, 600<<10); err == nil {
+		t.Error("a reading forgot an append that is still on its way")
 	}
 }

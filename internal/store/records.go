@@ -79,7 +79,10 @@ func (t *Tenant) append(ctx context.Context, r events.Record, after uint64) (eve
 	r.Nonce = rand.Text()
 	data, err := events.Encode(r)
 	if admit := t.store.options.Admit; err == nil && admit != nil {
-		err = admit(r.Event, len(data))
+		var ended func()
+		if ended, err = admit(r.Event, len(data)); err == nil {
+			defer ended()
+		}
 	}
 	if err != nil {
 		return events.Link{}, err

@@ -60,7 +60,8 @@ type Options struct {
 	// Replicas is for streams and buckets that this process creates.
 	Replicas int
 	// Admit, if set, may refuse an event of this many bytes before it is signed. It must not block.
-	Admit func(event events.Event, size int) error
+	// The function that it returns is called when the append is over.
+	Admit func(event events.Event, size int) (ended func(), err error)
 	// BeforeIntent, if set, must succeed before an intent is stored.
 	BeforeIntent func(context.Context, *Tenant, review.Operation) error
 	Registry     prometheus.Registerer

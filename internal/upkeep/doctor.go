@@ -82,7 +82,6 @@ func Diagnose(ctx context.Context, o Options) []Finding {
 		d.say(OK, "server", "fsyncs before it acknowledges, and admits no anonymous client")
 		d.checkPools(ctx)
 	}
-	d.checkStorage(ctx)
 	names, err := d.tenantNames(ctx)
 	d.passes("tenants", err)
 	for _, scope := range o.Config.Scopes() {
@@ -98,6 +97,7 @@ func Diagnose(ctx context.Context, o Options) []Finding {
 	for _, name := range names {
 		d.checkTenant(ctx, name)
 	}
+	d.checkStorage(ctx) // Last, when the open attempts are known.
 	return d.findings
 }
 
@@ -125,7 +125,7 @@ func (d *doctor) checkStorage(ctx context.Context) {
 	size := func(n int64) string { return humanize.Bytes(uint64(max(n, 0))) }
 	switch usage := size(r.Used) + " used, " + size(r.Free) + " free"; {
 	case !d.passes("storage", err):
-	case r.Low(0):
+	case r.Low(capacity.Held(d.Store.OpenAttempts())):
 		d.say(Failed, "storage", "%s, so new work is refused; raise storage.limit, add disk or purge", usage)
 	case r.Free < 2*r.Margin():
 		d.say(Warning, "storage", "%s; new work stops at %s free", usage, size(r.Margin()))

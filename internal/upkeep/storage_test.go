@@ -3,6 +3,7 @@ package upkeep_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +17,8 @@ func TestLowStorageStopsNewWorkAndKeepsOutcomes(t *testing.T) {
 	s := start(t, "tenants:", "storage: {limit: 2MB}\ntenants:", "timeout: 1s", "timeout: 1m")
 	agent, stall := s.Client("agent"), make(chan struct{})
 	s.stall.Store(&stall)
+	answer := sync.OnceFunc(func() { close(stall) })
+	defer answer()
 	s.propose("refund", "in-flight", 5)
 	eventually(t, "the call is in flight", func() bool { return must(agent.Get(t.Context(), "in-flight")).Status == events.StatusResuming })
 	s.propose("refund", "waiting", 500)
@@ -27,19 +30,22 @@ func TestLowStorageStopsNewWorkAndKeepsOutcomes(t *testing.T) {
 		_, err := agent.Propose(t.Context(), request)
 		return err
 	}
-	stored := 0
-	for size := 200_000; size > 1000; {
+	// A reading may count a proposal twice, so one refusal does not yet mean that the store is full.
+	stored, size := 0, 200_000
+	eventually(t, "the store is full", func() bool {
 		switch err := fill(fmt.Sprint("ballast-", stored), size); {
-		case err == nil && stored < 50:
+		case err == nil && stored < 100:
 			stored++
-		case api.CodeOf(err) == api.CodeBusy:
+		case api.CodeOf(err) != api.CodeBusy:
+			t.Fatalf("after %d large proposals: %v", stored, err)
+		case size > 25_000:
 			size /= 2
 		default:
-			t.Fatalf("after %d large proposals: %v", stored, err)
+			out, _ := s.try("doctor")
+			return strings.Contains(out, "new work is refused") && s.metric("countersign_storage_low 1")
 		}
-	}
-	eventually(t, "the metric shows it", func() bool { return s.metric("countersign_storage_low 1") })
-	s.refuses("new work is refused", "doctor")
+		return false
+	})
 	s.approve("waiting", 1)
 	_, err := client.Call(t.Context(), agent, api.Begin, api.BeginRequest{ProposeRequest: api.ProposeRequest{ID: "wire"}, Nonce: strings.Repeat("n", 32)})
 	if api.CodeOf(err) != api.CodeBusy {
@@ -54,7 +60,7 @@ func TestLowStorageStopsNewWorkAndKeepsOutcomes(t *testing.T) {
 	// Even with the limit far below what is stored, the outcome and the way out remain.
 	s.WriteConfig(strings.Replace(s.config, "2MB", "1MB", 1))
 	eventually(t, "the new limit holds", func() bool { return s.metric("countersign_storage_free_bytes 0") })
-	close(stall)
+	answer()
 	s.await("in-flight", events.StatusCompleted)
 	s.effects(map[string]int{"in-flight": 1, "waiting": 0})
 	s.ops("erase", "--subject", "ballast")
