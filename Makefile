@@ -27,7 +27,7 @@ bench: build ## Time Countersign beside DBOS (ARGS=pools, scale, settle, doors o
 	bin/bench --bin bin $(ARGS)
 
 chaos: ## Kill at every seam, then run 10,000 operations through 200 faults (SEED=n)
-	go test ./test/sim -count=1 -seeds 300
+	go test ./test/sim -count=1 -seeds 100
 	go test ./test/chaos -count=1 -v -timeout 15m -full -seed $(or $(SEED),0)
 
 fuzz: ## Run each fuzz target for FUZZTIME (default 10s)

@@ -26,6 +26,7 @@ import (
 	"countersign.example/countersign/internal/eventlog"
 	"countersign.example/countersign/internal/keys"
 	"countersign.example/countersign/internal/store"
+	"countersign.example/countersign/internal/stream"
 )
 
 // Options name a deployment. Config, Dir, Log and Progress are required.
@@ -121,7 +122,14 @@ func (s *Session) Checkpoints() checkpoint.Folder {
 }
 
 func (s *Session) tenantNames(ctx context.Context) ([]string, error) {
+	// Every command starts here, often just after the servers have.
 	names, err := eventlog.Tenants(ctx, s.conn)
+	for retry := (stream.Retry{Patience: electionPatience}); stream.Passing(err); {
+		if !retry.Wait(ctx) {
+			return nil, fmt.Errorf("%w (%w)", stream.ErrUnreachable, err)
+		}
+		names, err = eventlog.Tenants(ctx, s.conn)
+	}
 	slices.Sort(names)
 	return names, err
 }

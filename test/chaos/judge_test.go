@@ -17,6 +17,10 @@ func (j *job) rested(op api.Operation) bool {
 	// Only a caller that comes back sends a caller-run effect again.
 	resends := j.kind.dedupes && j.kind.use != "caller"
 	switch {
+	case op.Attested != "":
+		return true
+	case j.mood == refusing && answer == events.Absent:
+		return op.Settled // A refusal says nothing of an earlier, unknown attempt, so resends go on until none is left.
 	case op.Status != events.StatusCompleted && op.Status != events.StatusResuming:
 		return op.Next == api.NextStop
 	case j.kind.truthful() && acted:
@@ -26,7 +30,7 @@ func (j *job) rested(op api.Operation) bool {
 	case j.kind.verifier == "unknown":
 		return answer == events.Unknown
 	}
-	return op.Attested != "" || answer == events.Absent && (op.Status == events.StatusCompleted || !resends)
+	return answer == events.Absent && (op.Status == events.StatusCompleted || !resends)
 }
 
 func (c *cluster) eachJob(visit func(*job)) {

@@ -110,6 +110,8 @@ func (c *cluster) report(verdict check.Verdict, faults map[string]int) string {
 		case !j.Listed:
 		case !j.kind.truthful():
 			doubts["the verifier always says "+j.kind.verifier]++
+		case j.kind.dedupes && j.mood == refusing:
+			doubts["absent; idempotent, and every resend was refused"]++
 		case j.kind.dedupes:
 			doubts["absent; idempotent, but its caller had gone"]++
 		case j.mood == dropping:

@@ -64,7 +64,7 @@ func configFor(targetURL string) string {
               {when: "action.amount == %d", then: allow}, {when: "action.amount == %d", then: review, tier: brief}, {then: review, tier: two}]}`,
 			k, runBy, allowed, fleeting)
 		fmt.Fprintf(&targets, `
-          %s: {timeout: 2s, lag: 100ms, backoff: 20ms, max_attempts: 20, %s %s verify: {http: {
+          %s: {timeout: 2s, lag: 100ms, backoff: 20ms, max_attempts: 8, %s %s verify: {http: {
             url: "%s/%s/{effect_id}", present: "status == 200 && body.amount == action.amount", absent: "status == 404"}}}`,
 			k, window, call, targetURL, k)
 	}
