@@ -81,15 +81,16 @@ func (e Effect) Last() Attempt {
 
 // State derives the effect's state. A failure never outweighs an earlier attempt that may have acted.
 func (e Effect) State() State {
-	last := e.Last()
-	switch {
-	case len(e.Attempts) == 0:
+	if len(e.Attempts) == 0 {
 		return Unstarted
+	}
+	last := &e.Attempts[len(e.Attempts)-1]
+	switch {
 	case e.Attested == AttestedDidNot:
 		return Failed
-	case e.Verified || e.Attested == AttestedHappened || e.success().Reported():
+	case e.Verified || e.Attested == AttestedHappened || success(e.Attempts) != nil:
 		return Succeeded
-	case !last.Reported() && !last.Lapsed:
+	case last.Result.Outcome == "" && !last.Lapsed:
 		return InFlight
 	case slices.ContainsFunc(e.Attempts, Attempt.mayHaveActed):
 		return Uncertain
@@ -99,13 +100,14 @@ func (e Effect) State() State {
 	return Failed
 }
 
-func (e Effect) success() Attempt {
-	for _, a := range e.Attempts {
-		if a.Result.Outcome == events.Succeeded {
-			return a
+// success is the result of the first attempt that succeeded, or nil.
+func success(attempts []Attempt) *events.Result {
+	for i := range attempts {
+		if result := &attempts[i].Result; result.Outcome == events.Succeeded {
+			return result
 		}
 	}
-	return Attempt{}
+	return nil
 }
 
 // attemptsLeft does not count attempts that Countersign itself called off.
@@ -137,8 +139,8 @@ func (e Effect) Outcome() events.OutcomeKind {
 // where the executor's own report was lost.
 func (e Effect) Receipt() events.Result {
 	result := e.Last().Result
-	if success := e.success(); success.Reported() {
-		result = success.Result
+	if first := success(e.Attempts); first != nil {
+		result = *first
 	}
 	if !result.Outcome.Valid() && e.Last().Lapsed {
 		result.Class = events.ClassLeaseLapsed

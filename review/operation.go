@@ -109,8 +109,10 @@ func (o Operation) Exists() bool { return o.Status != "" }
 
 // Current is the latest version, or zero if there is none.
 func (o Operation) Current() Version {
-	v, _ := o.Version(len(o.Versions))
-	return v
+	if len(o.Versions) == 0 {
+		return Version{}
+	}
+	return o.Versions[len(o.Versions)-1]
 }
 
 // Version finds a version by its number.

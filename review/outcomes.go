@@ -79,9 +79,13 @@ func (o Operation) Doubtful() (Version, time.Time) {
 }
 
 func (o Operation) earliest(timeOf func(ledger.Effect) time.Time) (first Version, at time.Time) {
-	for _, v := range o.Versions {
+	for i := range o.Versions {
+		v := &o.Versions[i]
+		if len(v.Effect.Attempts) == 0 {
+			continue
+		}
 		if t := timeOf(v.Effect); !t.IsZero() && (at.IsZero() || t.Before(at)) {
-			first, at = v, t
+			first, at = *v, t
 		}
 	}
 	return first, at

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -152,7 +153,12 @@ func (c *committer) sendSingly(ctx context.Context, round []*write) {
 	together(round, func(w *write) { w.finish(c.stream.Publish(ctx, w.message())) })
 	// The cap keeps one timeout from passing for a slow disk.
 	cost := min(time.Since(started)/time.Duration(len(round)), 2*batchOverhead)
-	c.singleCost += (cost - c.singleCost) / 8
+	// A wait for the processor would not shrink in a batch, so the estimate leans toward the quickest rounds.
+	if cost < c.singleCost || c.singleCost == 0 {
+		c.singleCost = (cost + cmp.Or(c.singleCost, cost)) / 2
+	} else {
+		c.singleCost += min(cost-c.singleCost, c.singleCost) / 16
+	}
 }
 
 func together(round []*write, do func(*write)) {

@@ -26,16 +26,21 @@ type fold struct {
 	batch      projections.Batch
 	// folded is the sequence up to which the checkpoint and the batch together are complete.
 	folded uint64
+	// gathering says that the batch continues the checkpoint, as far as is known.
+	gathering bool
 	// oldNews is the time before which events were stored too long before a rebuild to be announced by it.
 	oldNews time.Time
 }
 
-// step brings the bucket up to what this process has followed of the log.
-func (f *fold) step(ctx context.Context) error {
-	if err := f.resume(ctx); err != nil {
-		return err
+// step announces what this process has followed of the log and gathers its rows.
+// With keep it also stores them, and first checks that the bucket is as it was left.
+func (f *fold) step(ctx context.Context, keep bool) error {
+	if keep || !f.gathering {
+		if err := f.resume(ctx); err != nil {
+			return err
+		}
 	}
-	err := f.tenant.Changes(ctx, f.checkpoint.Seq, func(changes []projections.Change, upTo uint64) error {
+	err := f.tenant.Changes(ctx, f.folded, func(changes []projections.Change, upTo uint64) error {
 		for _, c := range changes {
 			if err := f.add(ctx, c); err != nil {
 				return err
@@ -44,9 +49,10 @@ func (f *fold) step(ctx context.Context) error {
 		f.folded = upTo
 		return nil
 	})
-	if err == nil || errors.Is(err, events.ErrNewerFormat) {
+	if (keep && err == nil) || errors.Is(err, events.ErrNewerFormat) {
 		err = errors.Join(err, f.commit(ctx))
 	}
+	f.gathering = err == nil
 	if errors.Is(err, stream.ErrWrongSequence) || errors.Is(err, stream.ErrInFlight) {
 		return nil // Another copy did the same work.
 	}
@@ -56,7 +62,11 @@ func (f *fold) step(ctx context.Context) error {
 // resume starts from the stored checkpoint, which another copy may have moved or an operator deleted.
 func (f *fold) resume(ctx context.Context) (err error) {
 	bucket := f.tenant.Bucket()
-	f.checkpoint, err = bucket.Checkpoint(ctx)
+	left := f.checkpoint
+	if f.checkpoint, err = bucket.Checkpoint(ctx); err == nil && f.gathering && f.checkpoint == left {
+		return nil
+	}
+	f.gathering = false
 	if errors.Is(err, stream.ErrNoStream) {
 		f.options.Log.Info("rebuilding the index from the log", "tenant", f.tenant.Name())
 		err = bucket.Ensure(ctx, f.options.Replicas)

@@ -16,16 +16,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"countersign.example/countersign/internal/agenda"
 	"countersign.example/countersign/internal/store"
 )
 
 const (
-	// period is how long rows are gathered. An operation that starts and ends within it is written once.
-	period = 250 * time.Millisecond
-	// idlePeriod is how often a tenant with no new events has its bucket looked at.
-	idlePeriod = time.Second
+	// period is how often transitions are announced.
+	period = 100 * time.Millisecond
+	// keepPeriod is how long rows are gathered unless a reader waits for them, and how often an
+	// idle bucket is looked at. An operation that starts and ends within it is written once.
+	keepPeriod = time.Second
+	// batchesPerSecond is shared by all tenants: however small, a batch costs the server milliseconds.
+	batchesPerSecond = 4
 )
 
 // Options configure a Projector. Store is required; the connection, log and metrics are the store's.
@@ -38,6 +42,7 @@ type Projector struct {
 	store *store.Store
 	pool  *agenda.Pool
 	lag   *prometheus.GaugeVec
+	pace  *rate.Limiter
 
 	mu      sync.Mutex
 	flushes map[string]chan struct{}
@@ -47,6 +52,7 @@ type Projector struct {
 func New(o Options) *Projector {
 	return &Projector{
 		store: o.Store, pool: agenda.NewPool(o.Store, "review-projector"), flushes: map[string]chan struct{}{},
+		pace: rate.NewLimiter(batchesPerSecond, 1),
 		lag: promauto.With(o.Store.Options().Registry).NewGaugeVec(prometheus.GaugeOpts{
 			Name: "countersign_projector_lag_events", Help: "Events of the log that the KV index does not yet reflect.",
 		}, []string{"tenant"}),
@@ -62,7 +68,7 @@ func (p *Projector) Run(ctx context.Context) error {
 	defer func() { _ = sub.Unsubscribe() }()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return p.pool.Run(ctx) })
-	ticker := time.NewTicker(period / 5)
+	ticker := time.NewTicker(period / 2)
 	defer ticker.Stop()
 	for {
 		for _, t := range p.store.Tenants() {
@@ -106,12 +112,21 @@ func (p *Projector) project(ctx context.Context, t *store.Tenant, flush <-chan s
 	}
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	var looked time.Time
+	// turn is this tenant's place in the queue for a batch, and zero while it has none.
+	var kept, turn time.Time
 	var last string
 	for {
+		keep := true
 		select {
-		case <-ticker.C:
-			if t.Position() == f.checkpoint.Seq && time.Since(looked) < idlePeriod {
+		case now := <-ticker.C:
+			idle := t.Position() == f.checkpoint.Seq
+			if keep = now.Sub(kept) >= keepPeriod; keep && !idle && f.gathering {
+				if turn.IsZero() {
+					turn = now.Add(p.pace.Reserve().Delay())
+				}
+				keep = !now.Before(turn)
+			}
+			if !keep && t.Position() == f.folded {
 				continue
 			}
 		case <-flush:
@@ -120,10 +135,13 @@ func (p *Projector) project(ctx context.Context, t *store.Tenant, flush <-chan s
 		}
 		if !t.Live() || !p.pool.Owns(t.Name()) {
 			p.lag.DeleteLabelValues(t.Name())
+			f.gathering = false
 			continue
 		}
-		looked = time.Now()
-		err := f.step(ctx)
+		if keep {
+			kept, turn = time.Now(), time.Time{}
+		}
+		err := f.step(ctx, keep)
 		if err != nil && ctx.Err() == nil && err.Error() != last {
 			f.options.Log.Warn("cannot update the index; trying again", "tenant", t.Name(), "error", err)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"countersign.example/countersign/api"
+	"countersign.example/countersign/internal/roomy"
 )
 
 const (
@@ -48,6 +49,7 @@ func (s *Service) Run(ctx context.Context, callers *nats.Conn) error {
 // answer trusts the subject for the caller's identity: the server lets a
 // connection publish only under its own principal.
 func (s *Service) answer(ctx context.Context, callers *nats.Conn, msg *nats.Msg) {
+	roomy.Stack()
 	caller, verb, ok := api.ParseSubject(msg.Subject)
 	// The server does not check reply subjects, so a caller could aim our reply at someone else.
 	if !ok || (msg.Reply != "" && !strings.HasPrefix(msg.Reply, caller.InboxPrefix()+".")) {

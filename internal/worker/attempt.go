@@ -10,6 +10,7 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/agenda"
 	"countersign.example/countersign/internal/describe"
+	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/internal/stream"
 	"countersign.example/countersign/internal/targets"
@@ -131,7 +132,10 @@ func (a *attempt) confirm(stopping context.Context, op review.Operation, result 
 	query := describe.Query(op, op.Current())
 	query.Result = result
 	answer := make(chan events.Verdict, 1)
-	go func() { answer <- a.target.Verify(stopping, query, a.intent.Target.Digest) }()
+	go func() {
+		roomy.Stack()
+		answer <- a.target.Verify(stopping, query, a.intent.Target.Digest)
+	}()
 	select {
 	case verdict := <-answer:
 		return a.record(stopping, result, verdict)
