@@ -42,7 +42,7 @@ type Record struct {
 
 // AuditID names the event by scope, operation and revision.
 func (r Record) AuditID() string {
-	return r.Address.Scope.String() + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
+	return r.Address.String() + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
 }
 
 // StartsReplay reports whether a reader needs nothing older than this record.
@@ -89,7 +89,7 @@ func (r Record) Envelope(data []byte) cloudevent.Event {
 	return ce
 }
 
-func (a Address) source() string { return "/countersign/" + strings.TrimSuffix(a.Scope.String(), "/") }
+func (a Address) source() string { return "/countersign/" + strings.TrimSuffix(a.String(), "/") }
 
 // MaxRevision is the largest integer that a CloudEvents extension holds.
 const MaxRevision = 1<<31 - 1

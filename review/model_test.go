@@ -116,8 +116,8 @@ func TestTheStateMachineAgreesWithANaiveModel(t *testing.T) {
 	reached := map[events.Status]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		s, m := &story{now: start}, &model{}
-		both := func(real move, changed bool) {
-			stored, err := s.play(real)
+		both := func(command move, changed bool) {
+			stored, err := s.play(command)
 			if stored != changed || s.op.Status != m.status || len(s.op.Versions) != m.version {
 				t.Fatalf("stored %v (%v), %s at version %d; the model: %v, %+v", stored, err, s.op.Status, len(s.op.Versions), changed, m)
 			}

@@ -8,7 +8,9 @@ import (
 )
 
 // Scope is the project of the nth tenant.
-func Scope(n int) events.Scope { return events.Scope{Tenant: fmt.Sprintf("t%d", n), Project: "billing"} }
+func Scope(n int) events.Scope {
+	return events.Scope{Tenant: fmt.Sprintf("t%d", n), Project: "billing"}
+}
 
 const tenantText = `  %[1]s:
     projects:
