@@ -74,9 +74,7 @@ func (c *cluster) draw(r *rand.Rand, number int) func() {
 }
 
 func TestThreeReplicasUnderLoad(t *testing.T) {
-	if !*full { // The full run has the machine to itself.
-		t.Parallel()
-	}
+	t.Parallel()
 	operations, faults, perSecond := size(200, 10_000), size(10, 200), size(25, 45)
 	skewedBin()
 	c := newCluster(t, 2, 2, 2)

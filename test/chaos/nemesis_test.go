@@ -45,7 +45,7 @@ func newNemesis(c *cluster) *nemesis {
 		cancel()
 		n.lanes.Wait()
 	}
-	rest := size(200*time.Millisecond, 400*time.Millisecond)
+	const rest = 200 * time.Millisecond
 	servers := []fault{
 		{"server: leader killed", n.killLeader}, {"server: leader partitioned", n.partition(0)},
 		{"server: follower partitioned", n.partition(1)}, {"server: leader frozen", n.freezeLeader},
