@@ -34,7 +34,8 @@ func (b *browser) post(path string, form url.Values) string {
 }
 
 func fetch(c *http.Client, request *http.Request) string {
-	response := must(c.Do(request))
+	response, err := c.Do(request)
+	check(err)
 	defer response.Body.Close() //nolint:errcheck // It is only read.
 	body := must(io.ReadAll(response.Body))
 	if response.StatusCode != http.StatusOK {

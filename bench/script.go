@@ -35,7 +35,7 @@ func verb[Request, Reply any](as string, v api.Verb[Request, Reply], request Req
 
 func (s step) withForm(pairs ...string) step {
 	s.form = url.Values{"verb": {s.verb}}
-	for i := 0; i < len(pairs); i += 2 {
+	for i := 0; i+1 < len(pairs); i += 2 {
 		s.form.Set(pairs[i], pairs[i+1])
 	}
 	return s

@@ -46,8 +46,8 @@ var (
 )
 
 const (
-	operationCacheBytes = 64 << 20
-	recordCacheBytes    = 32 << 20
+	operationCacheBytes = 32 << 20
+	recordCacheBytes    = 12 << 20
 	// coldLoads is how many old histories are read at once: each stalls the stream's writers.
 	coldLoads      = 2
 	discoverPeriod = time.Second
