@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +22,7 @@ import (
 	"countersign.example/countersign/internal/eventlog"
 	"countersign.example/countersign/internal/index"
 	"countersign.example/countersign/internal/keys"
+	"countersign.example/countersign/internal/stream"
 )
 
 type scaleCmd struct {
@@ -32,6 +34,7 @@ type backlog struct {
 	*site
 	agent, reviewer *client.Client
 	inbox           *browser
+	admin           *nats.Conn
 	open            int
 	// unvoted is a shuffled list of old reviews that no step has touched.
 	unvoted []int
@@ -44,6 +47,8 @@ func (c *scaleCmd) Run(ctx context.Context, f *flags) error {
 	defer s.close()
 	server := s.serve(s.config())
 	b := &backlog{site: s, agent: s.client("agent"), reviewer: s.client("reviewer"), inbox: s.signIn("reviewer")}
+	b.admin = must(broker.Dialer{URL: s.address().NATS, Keys: must(keys.Load(keys.Folder(s.dir), keys.Admin)), Log: slog.New(slog.DiscardHandler)}.Connect(keys.Admin))
+	defer b.admin.Close()
 
 	b.fill(c.Open / 100)
 	b.warm()
@@ -75,10 +80,15 @@ func (b *backlog) fill(total int) {
 	report(fmt.Sprintf("\n%d open reviews", total), " proposed at %.0f a second", result.PerSecond)
 }
 
+func (b *backlog) logged() uint64 {
+	return must(stream.Stream{Conn: b.admin, Name: eventlog.StreamPrefix + bench.Scope(0).Tenant}.Info(b.ctx)).State.LastSeq
+}
+
 func (b *backlog) projected() {
+	end := b.logged()
 	until(b.ctx, "the projector has caught up", func() bool {
-		page, err := client.Call(b.ctx, b.agent, api.List, api.ListRequest{Status: "rejected", Limit: 1})
-		return err == nil && !page.Lagging
+		checkpoint, err := index.NewBucket(b.admin, bench.Scope(0).Tenant).Checkpoint(b.ctx)
+		return err == nil && checkpoint.Seq >= end
 	})
 }
 
@@ -136,13 +146,9 @@ func peak(gauge func() float64, run func()) (took, most float64) {
 
 // replay times the two jobs that read the whole log.
 func (b *backlog) replay() {
-	set := must(keys.Load(keys.Folder(b.dir), keys.Admin))
-	conn := must(broker.Dialer{URL: b.address().NATS, Keys: set, Log: slog.Default()}.Connect(keys.Admin))
-	defer conn.Close()
-	js, tenant := must(jetstream.New(conn)), bench.Scope(0).Tenant
-	events := float64(must(js.Stream(b.ctx, eventlog.StreamPrefix+tenant)).CachedInfo().State.Msgs)
-	before := b.resident()
-	check(js.DeleteKeyValue(b.ctx, index.BucketPrefix+tenant))
+	b.projected()
+	events, before := float64(b.logged()), b.resident()
+	check(must(jetstream.New(b.admin)).DeleteKeyValue(b.ctx, index.BucketPrefix+bench.Scope(0).Tenant))
 	took, most := peak(b.resident, b.projected)
 	report(fmt.Sprintf("projection rebuild of %.0f events", events), "%.1f s, %.0f a second; resident %.0f to at most %.0f MiB",
 		took, events/took, before/(1<<20), most/(1<<20))
