@@ -43,8 +43,8 @@ func (c *peerCmd) Run(ctx context.Context, f *flags) error {
 				c.compare("operations a second, 256 callers, 2 ms fsync", perSecond, ours(manyCallers, 10000, 1), peer)
 				return
 			}
-			c.compare("operations a second, 256 callers", perSecond, ours(manyCallers, 20000, 1), peer)
-			c.compare("operations a second, 256 callers over 100 tenants", perSecond, ours(manyCallers, 10000, 100), peer)
+			c.compare("operations a second, 256 callers", perSecond, ours(manyCallers, 30000, 1), peer)
+			c.compare("operations a second, 256 callers over 100 tenants", perSecond, ours(manyCallers, 20000, 100), peer)
 			c.compare("median latency in ms, one caller", func(r bench.Result) float64 { return r.P50 }, ours(1, 2000, 1),
 				func() bench.Result { return runPeer(ctx, pg, peerSetting{1, best.connections}, 500) })
 		}()

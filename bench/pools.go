@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -61,7 +60,7 @@ func startPools(ctx context.Context, bin string, replicas int, hold func(*http.R
 func (p *pools) useOneServer(server *localcluster.Process, url string) {
 	master := p.layout.Master()
 	check(broker.WriteConfig(master, must(keys.Load(keys.Folder(master)))))
-	server.Args = []string{"-c", broker.ConfigFile(master), "-sd", filepath.Join(p.root, "store"), "-p", url[len("nats://127.0.0.1:"):]}
+	server.Args = []string{"-c", broker.ConfigFile(master), "-p", url[len("nats://127.0.0.1:"):]}
 	check(private.WriteFile(p.layout.Config(), []byte("nats: {url: "+strconv.Quote(url)+"}\n"+bench.Config(1, p.bank.URL))))
 }
 

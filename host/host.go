@@ -215,7 +215,7 @@ func (h *host) connect(parts *stack) (err error) {
 			return err
 		}
 		parts.onStop(server.Stop)
-		h.dialer.URL = server.URL()
+		h.dialer.URL, h.dialer.Embedded = server.URL(), server
 	} else {
 		h.dialer.CAFile = h.config.Resolve(h.config.NATS.CA)
 	}

@@ -9,6 +9,6 @@ import (
 )
 
 func main() {
-	pool.TuneHeap()
+	pool.Tune()
 	os.Exit(cli.Main(pool.SignalContext(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

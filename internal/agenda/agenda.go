@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/projections"
 )
@@ -84,7 +85,7 @@ type agenda struct {
 }
 
 func (a *agenda) run(ctx context.Context) {
-	a.start = func(it *item, l *lane) { a.jobs.Go(func() { a.work(ctx, it, l) }) }
+	a.start = func(it *item, l *lane) { roomy.GoIn(&a.jobs, func() { a.work(ctx, it, l) }) }
 	defer a.stop()
 	defer a.listenForNudges(ctx)()
 	defer a.store.Listen(store.Listener{Row: a.offer, Reset: func(t *store.Tenant) { a.markStale(t) }})()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"countersign.example/countersign/events"
-	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/projections"
 )
@@ -122,7 +121,6 @@ func (a *agenda) current(it *item) (projections.Row, time.Time) {
 }
 
 func (a *agenda) work(ctx context.Context, it *item, l *lane) {
-	roomy.Stack()
 	row, due := a.current(it)
 	job := &Job{Tenant: it.tenant, Row: row, Release: sync.OnceFunc(func() {
 		a.mu.Lock()

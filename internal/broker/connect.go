@@ -19,8 +19,10 @@ type Dialer struct {
 	URL string
 	// CAFile, if set, holds the authorities that the server's certificate must come from.
 	CAFile string
-	Keys   *keys.Set
-	Log    *slog.Logger
+	// Embedded, if set, is reached within the process and not through URL.
+	Embedded *Server
+	Keys     *keys.Set
+	Log      *slog.Logger
 }
 
 // Connect connects with the named key, and reconnects for as long as it takes.
@@ -54,6 +56,9 @@ func (d Dialer) Connect(name keys.Name) (*nats.Conn, error) {
 }
 
 func (d Dialer) dial(options ...nats.Option) (*nats.Conn, error) {
+	if d.Embedded != nil {
+		options = append(options, nats.InProcessServer(d.Embedded.server))
+	}
 	if d.CAFile != "" {
 		options = append(options, nats.RootCAs(d.CAFile))
 	}

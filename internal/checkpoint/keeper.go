@@ -21,6 +21,8 @@ import (
 
 const (
 	period = time.Second
+	// restRatio stretches the period, up to idlePeriod, when many tenants make a round slow.
+	restRatio = 20
 	// idlePeriod is how often a log that seems not to have changed is checked.
 	idlePeriod = 5 * time.Second
 	// maxPending bounds the hashes that wait for the next checkpoint. Past it they are read from the log again.
@@ -82,8 +84,10 @@ func (k *Keeper) Check(ctx context.Context) error {
 func (k *Keeper) Run(ctx context.Context) error {
 	defer k.store.Listen(store.Listener{Messages: k.note})()
 	var last string
-	for stream.Sleep(ctx, period) {
+	for rest := period; stream.Sleep(ctx, rest); {
+		started := time.Now()
 		err := k.Check(ctx)
+		rest = min(max(period, restRatio*time.Since(started)), idlePeriod)
 		if errors.Is(err, errWentBack) {
 			return err
 		}

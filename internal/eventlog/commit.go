@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/stream"
 )
 
@@ -21,6 +22,10 @@ const (
 	// An atomic batch costs about this many fsyncs, and this much besides for the server to stage it.
 	batchSyncs    = 4
 	batchOverhead = 2 * time.Millisecond
+
+	lingerStep = 500 * time.Microsecond
+	maxLinger  = 10 * time.Millisecond
+	fullEnough = 96
 )
 
 // committer sends waiting entries in rounds, so that those which arrive during
@@ -61,7 +66,7 @@ func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
 	if !c.running {
 		c.running = true
 		// The rounds serve other callers too, and end when nothing waits.
-		go c.drain(context.WithoutCancel(ctx))
+		roomy.Go(func() { c.drain(context.WithoutCancel(ctx)) })
 	}
 	c.mu.Unlock()
 	select {
@@ -74,7 +79,8 @@ func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
 
 func (c *committer) drain(ctx context.Context) {
 	for round := c.take(); len(round) > 0; round = c.take() {
-		if c.worthBatching(round) {
+		batched := c.worthBatching(round)
+		if batched {
 			round = c.sendBatch(ctx, round)
 			if len(round) > 0 {
 				round = c.dropLosers(ctx, round)
@@ -84,6 +90,23 @@ func (c *committer) drain(ctx context.Context) {
 			}
 		}
 		c.sendSingly(ctx, round)
+		if batched {
+			c.linger()
+		}
+	}
+}
+
+// linger lets the next round fill for as long as entries keep coming, since a
+// batch costs much the same whatever its size. A load too light to batch never waits.
+func (c *committer) linger() {
+	for before, began := -1, time.Now(); time.Since(began) < maxLinger; time.Sleep(lingerStep) {
+		c.mu.Lock()
+		waiting := len(c.waiting)
+		c.mu.Unlock()
+		if waiting == before || waiting >= fullEnough {
+			return
+		}
+		before = waiting
 	}
 }
 
@@ -164,7 +187,7 @@ func (c *committer) sendSingly(ctx context.Context, round []*write) {
 func together(round []*write, do func(*write)) {
 	var group sync.WaitGroup
 	for _, w := range round[1:] {
-		group.Go(func() { do(w) })
+		roomy.GoIn(&group, func() { do(w) })
 	}
 	do(round[0])
 	group.Wait()

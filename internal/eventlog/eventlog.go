@@ -33,6 +33,7 @@ var ErrUnsafe = errors.New("the stream can lose history")
 
 // Log is one tenant's stream.
 type Log struct {
+	direct    bool
 	stream    stream.Stream
 	committer committer
 }
@@ -45,7 +46,7 @@ func subjects(tenant string) []string {
 func Create(ctx context.Context, conn *nats.Conn, tenant string, replicas int) error {
 	return stream.Stream{Conn: conn, Name: StreamPrefix + tenant}.Ensure(ctx, jetstream.StreamConfig{
 		Subjects: subjects(tenant), Replicas: replicas, Storage: jetstream.FileStorage,
-		Discard: jetstream.DiscardNew, DenyPurge: true, AllowAtomicPublish: true,
+		Discard: jetstream.DiscardNew, DenyPurge: true, AllowAtomicPublish: true, AllowDirect: replicas <= 1,
 	})
 }
 
@@ -59,7 +60,7 @@ func Open(ctx context.Context, conn *nats.Conn, tenant string) (*Log, error) {
 	if fixes := hazards(info.Config, tenant); len(fixes) > 0 {
 		return nil, fmt.Errorf("stream %s: %w; edit it or restore it to %s", s.Name, ErrUnsafe, strings.Join(fixes, ", "))
 	}
-	return &Log{stream: s, committer: committer{stream: s}}, nil
+	return &Log{direct: info.Config.AllowDirect, stream: s, committer: committer{stream: s}}, nil
 }
 
 // hazards lists the settings that a stream must be given before it may hold a log.
@@ -107,6 +108,11 @@ func Tenants(ctx context.Context, conn *nats.Conn) ([]string, error) {
 // Last reads the last message on a subject. Its Seq is zero if there is none.
 func (l *Log) Last(ctx context.Context, subject string) (events.Stored, error) {
 	return found(l.stream.Last(ctx, subject))
+}
+
+// LastIs is a cheap way to confirm the sequence of a subject's last message. False proves nothing.
+func (l *Log) LastIs(ctx context.Context, subject string, seq uint64) bool {
+	return l.direct && l.stream.LastIs(ctx, subject, seq)
 }
 
 // Get reads the message at a sequence. Its Seq is zero if there is none.

@@ -22,7 +22,7 @@ type flags struct {
 
 // Main runs one role until a signal stops it, and exits.
 func Main(role host.Role, description string) {
-	TuneHeap()
+	Tune()
 	var f flags
 	command := kong.Parse(&f, kong.Name(string(role)), kong.Description(description))
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil)).With("role", role)

@@ -1,17 +1,45 @@
-// Package roomy spares short-lived goroutines the cost of growing their stacks.
+// Package roomy runs short jobs on goroutines whose stacks have already grown. A
+// fresh goroutine would copy its stack several times in every command and attempt.
 package roomy
 
-// stackBytes makes the runtime settle on a 32 KiB stack, which holds a command or an attempt.
-const stackBytes = 20 << 10
+import (
+	"sync"
+	"time"
+)
 
-// Stack grows the calling goroutine's stack in one step, while there is little on
-// it to copy. Otherwise it doubles several times, each time deep in a call.
-//
-//go:noinline
-func Stack() {
-	var frame [stackBytes]byte
-	use(&frame)
+// rest is how long a goroutine waits for another job before it ends.
+const rest = 200 * time.Millisecond
+
+var idle = make(chan func())
+
+// Go runs the job at once, like a go statement.
+func Go(job func()) {
+	select {
+	case idle <- job:
+	default:
+		go work(job)
+	}
 }
 
-//go:noinline
-func use(*[stackBytes]byte) {}
+// GoIn is Go for a job that the group waits for.
+func GoIn(group *sync.WaitGroup, job func()) {
+	group.Add(1)
+	Go(func() {
+		defer group.Done()
+		job()
+	})
+}
+
+func work(job func()) {
+	timer := time.NewTimer(rest)
+	defer timer.Stop()
+	for {
+		job()
+		timer.Reset(rest)
+		select {
+		case job = <-idle:
+		case <-timer.C:
+			return
+		}
+	}
+}

@@ -24,7 +24,7 @@ func (s *Service) Run(ctx context.Context, callers *nats.Conn) error {
 	var running sync.WaitGroup
 	work := context.WithoutCancel(ctx)
 	sub, err := callers.QueueSubscribe(api.CommandRoot+".>", queueGroup, func(msg *nats.Msg) {
-		running.Go(func() { s.answer(work, callers, msg) })
+		roomy.GoIn(&running, func() { s.answer(work, callers, msg) })
 	})
 	if err != nil {
 		return fmt.Errorf("subscribe to commands: %w", err)
@@ -49,7 +49,6 @@ func (s *Service) Run(ctx context.Context, callers *nats.Conn) error {
 // answer trusts the subject for the caller's identity: the server lets a
 // connection publish only under its own principal.
 func (s *Service) answer(ctx context.Context, callers *nats.Conn, msg *nats.Msg) {
-	roomy.Stack()
 	caller, verb, ok := api.ParseSubject(msg.Subject)
 	// The server does not check reply subjects, so a caller could aim our reply at someone else.
 	if !ok || (msg.Reply != "" && !strings.HasPrefix(msg.Reply, caller.InboxPrefix()+".")) {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/policy"
 )
 
@@ -56,7 +57,7 @@ func (t *Tenant) controlHead(ctx context.Context) (*controlState, error) {
 	read := c.next
 	if !c.reading {
 		c.reading = true
-		go t.serveControlReads(context.WithoutCancel(ctx))
+		roomy.Go(func() { t.serveControlReads(context.WithoutCancel(ctx)) })
 	}
 	c.mu.Unlock()
 	select {
@@ -93,6 +94,9 @@ func (t *Tenant) serveControlReads(ctx context.Context) {
 
 func (t *Tenant) readControl(ctx context.Context) (*controlState, error) {
 	known, subject := t.control.state.Load(), events.ControlAddress(t.name).Subject()
+	if known.Seq != 0 && t.log.LastIs(ctx, subject, known.seen) {
+		return known, nil
+	}
 	head, err := t.log.Last(ctx, subject)
 	switch {
 	case err != nil:

@@ -67,6 +67,9 @@ func (t *Tenant) History(ctx context.Context, address events.Address) ([]events.
 
 // replay brings base up to the leader's head, and returns the records that it read.
 func (t *Tenant) replay(ctx context.Context, address events.Address, base review.Operation) (review.Operation, []events.Record, error) {
+	if base.Exists() && t.log.LastIs(ctx, address.Subject(), base.Head.Seq) {
+		return base, nil, nil
+	}
 	var corrupt error
 	var corruptAt uint64
 	for range maxConflicts {

@@ -1,6 +1,6 @@
 // Package stream is the part of JetStream that the log and the KV index share:
 // reads answered by the leader, acknowledged publishes, atomic batches and
-// ordered following. It never uses direct get, which a lagging replica may answer.
+// ordered following. It uses direct get only where no lagging replica could answer.
 package stream
 
 import (

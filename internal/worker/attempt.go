@@ -132,10 +132,7 @@ func (a *attempt) confirm(stopping context.Context, op review.Operation, result 
 	query := describe.Query(op, op.Current())
 	query.Result = result
 	answer := make(chan events.Verdict, 1)
-	go func() {
-		roomy.Stack()
-		answer <- a.target.Verify(stopping, query, a.intent.Target.Digest)
-	}()
+	roomy.Go(func() { answer <- a.target.Verify(stopping, query, a.intent.Target.Digest) })
 	select {
 	case verdict := <-answer:
 		return a.record(stopping, result, verdict)

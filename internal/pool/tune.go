@@ -10,14 +10,18 @@ import (
 // The collector's default lets the heap double. That makes a small heap be
 // collected many times a second, and a large one take twice what it needs.
 const (
-	leastHeadroom = 192 << 20
+	leastHeadroom = 320 << 20
 	leastPercent  = 40
 	mostPercent   = 800
 )
 
-// TuneHeap gives the process a fixed headroom while its heap is small and a
-// modest share once it is large. It leaves alone a process for which GOGC is set.
-func TuneHeap() {
+// Tune gives the process a fixed headroom while its heap is small and a modest
+// share once it is large, unless GOGC is set. Unless GOMAXPROCS is set, it also
+// adds two threads, because one that waits in a short fsync keeps its processor idle.
+func Tune() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	}
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
 	}

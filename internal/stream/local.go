@@ -1,0 +1,26 @@
+package stream
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// LastIs reports, more cheaply than Last, that a subject's last message is
+// at seq. False proves nothing. It asks by direct get, and so only a server in this
+// process, which has no replicas to lag. The stream must allow direct get.
+func (s Stream) LastIs(ctx context.Context, subject string, seq uint64) bool {
+	if s.Conn.Opts.InProcessServer == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	last, err := s.Conn.RequestWithContext(ctx, jetstream.DefaultAPIPrefix+"DIRECT.GET."+s.Name+"."+subject, nil)
+	if err != nil {
+		return false
+	}
+	// A publisher could have stored a header of the same name; then there are two.
+	values := last.Header.Values(jetstream.SequenceHeader)
+	return len(values) == 1 && values[0] == strconv.FormatUint(seq, 10)
+}
