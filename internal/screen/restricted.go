@@ -58,15 +58,14 @@ func token(marker, rest string) shape {
 }
 
 var shapes = []shape{
-	{"vault locator", "://", regexp.MustCompile(`(?i)vault://`)},
-	{"URL with a password", "@", regexp.MustCompile(`://[^\s/:@]+:[^\s/@]+@`)},
 	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY`)},
 	token("sk_live_", `[A-Za-z0-9]{10}`), token("sk_test_", `[A-Za-z0-9]{10}`), token("rk_live_", `[A-Za-z0-9]{10}`),
 	token("whsec_", `[A-Za-z0-9+/]{20}`), token("sk-", `(?:(?:proj|ant)-[A-Za-z0-9_-]{20}|[A-Za-z0-9]{20})`),
 	token("cs_", `[\w-]+\.[\w-]+\.[\w-]+\.[A-Za-z0-9]{26}`), // Countersign's own tokens and links.
 	token("ghp_", `[A-Za-z0-9]{20}`), token("gho_", `[A-Za-z0-9]{20}`), token("ghs_", `[A-Za-z0-9]{20}`),
 	token("ghu_", `[A-Za-z0-9]{20}`), token("github_pat_", `\w{20}`), token("glpat-", `[\w-]{20}`),
-	token("xox", `[abprs]-[A-Za-z0-9-]{10}`), token("AKIA", `[A-Z0-9]{16}\b`), token("AIza", `[\w-]{35}`),
+	token("xoxb-", `[\w-]{10}`), token("xoxp-", `[\w-]{10}`), token("xoxa-", `[\w-]{10}`),
+	token("xoxr-", `[\w-]{10}`), token("xoxs-", `[\w-]{10}`), token("AKIA", `[A-Z0-9]{16}\b`), token("AIza", `[\w-]{35}`),
 	token("eyJ", `[\w-]{8,}\.eyJ[\w-]{8,}\.`), token("Bearer ", `[\w.~+/-]{24}`), token("SUA", `[A-Z2-7]{55}\b`),
 }
 
@@ -80,5 +79,24 @@ func restrictedValue(text string) error {
 			return fmt.Errorf("%w: a value looks like a %s", ErrRestricted, s.what)
 		}
 	}
-	return nil
+	return restrictedURL(text)
+}
+
+var userAndPassword = regexp.MustCompile(`^[^\s/:@]+:[^\s/@]+@`)
+
+// restrictedURL looks only around each "://", because ordinary text is full of links.
+func restrictedURL(text string) error {
+	const scheme = "vault"
+	for {
+		before, after, found := strings.Cut(text, "://")
+		switch {
+		case !found:
+			return nil
+		case strings.EqualFold(before[max(len(before)-len(scheme), 0):], scheme):
+			return fmt.Errorf("%w: a value looks like a vault locator", ErrRestricted)
+		case userAndPassword.MatchString(after):
+			return fmt.Errorf("%w: a value looks like a URL with a password", ErrRestricted)
+		}
+		text = after
+	}
 }

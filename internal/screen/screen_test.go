@@ -42,7 +42,7 @@ func TestRestrictedContentIsRefusedWithoutAnEcho(t *testing.T) {
 		`{"password":"Qz7"}`, `{"db":{"clientSecret":"Qz7"}}`, `{"X-API-Key":"Qz7"}`, `{"APIKey":"Qz7"}`, `{"aws_credentials":"Qz7"}`,
 		`{"private_reasoning":"Qz7"}`, `{"providerBody":"Qz7"}`, `{"raw-state":"Qz7"}`, `{"vaultLocator":"Qz7"}`, `{"p\u0061ssword2":"Qz7"}`,
 		`["see VAULT://kv/Qz7"]`, `"-----BEGIN RSA ` + `PRIVATE KEY-----Qz7"`, `"sk_live_` + filler + `"`, `{"ghp_` + filler + `":1}`,
-		`"postgres://app:Qz7@db/x"`, `"Bearer ` + filler + `"`,
+		`"http://a/b then postgres://app:Qz7@db/x"`, `"xoxb-` + filler + `"`, `"Bearer ` + filler + `"`,
 	} {
 		if _, err := screen.JSON([]byte(in), 1000); !errors.Is(err, screen.ErrRestricted) || strings.Contains(err.Error(), "Qz7") {
 			t.Errorf("%s: got %v", in, err)
