@@ -55,7 +55,8 @@ func Passing(err error) bool {
 	err = translate(err)
 	refusal, _ := errors.AsType[*jetstream.APIError](err)
 	return errors.Is(err, ErrUnreachable) || errors.Is(err, ErrInFlight) || errors.Is(err, context.DeadlineExceeded) ||
-		errors.Is(err, nats.ErrTimeout) || (refusal != nil && (refusal.ErrorCode == codeNoPeers || refusal.ErrorCode == codeOffline))
+		errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrDisconnected) || errors.Is(err, nats.ErrReconnectBufExceeded) ||
+		(refusal != nil && (refusal.ErrorCode == codeNoPeers || refusal.ErrorCode == codeOffline))
 }
 
 // Retry spaces out the tries of one request. Patience counts from the first failure.

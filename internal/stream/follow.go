@@ -47,7 +47,7 @@ func (s Stream) Follow(ctx context.Context, r Range, handle func([]Message) erro
 			case !behind && r.Finite:
 				return nil
 			case behind && suspect:
-				return fmt.Errorf("follow stream %s: the consumer has stalled", s.Name)
+				return fmt.Errorf("follow stream %s: the consumer has stalled: %w", s.Name, ErrUnreachable)
 			default:
 				suspect = behind
 			}
@@ -94,7 +94,7 @@ func receive(ctx context.Context, sub *nats.Subscription) (chunk []Message, drai
 			return chunk, false, ctx.Err()
 		}
 		if err != nil {
-			return nil, false, err
+			return nil, false, fmt.Errorf("the consumer is lost: %w: %w", err, ErrUnreachable)
 		}
 		meta, err := m.Metadata()
 		if err != nil {
