@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"countersign.example/countersign/internal/stream"
 )
 
 // The client library leaves JetStream's snapshots out, so this file speaks their protocol.
@@ -46,14 +48,14 @@ func (s *Session) request(ctx context.Context, subject string, body []byte) (rep
 	return reply, err
 }
 
-func (s *Session) download(ctx context.Context, stream string, w io.Writer) (streamImage, error) {
+func (s *Session) download(ctx context.Context, name string, w io.Writer) (streamImage, error) {
 	chunks, err := s.conn.SubscribeSync(s.conn.NewInbox())
 	if err != nil {
 		return streamImage{}, err
 	}
 	defer chunks.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 	body := fmt.Appendf(nil, `{"deliver_subject":%q,"no_consumers":true,"jsck":true}`, chunks.Subject)
-	reply, err := s.request(ctx, jetstream.DefaultAPIPrefix+"STREAM.SNAPSHOT."+stream, body)
+	reply, err := s.request(ctx, jetstream.DefaultAPIPrefix+"STREAM.SNAPSHOT."+name, body)
 	reconnects := s.conn.Stats().Reconnects
 	for done := uint64(0); err == nil; {
 		var m *nats.Msg
@@ -72,7 +74,7 @@ func (s *Session) download(ctx context.Context, stream string, w io.Writer) (str
 			err = m.Respond(nil)
 		}
 		done += uint64(len(m.Data))
-		s.Progress("bytes of "+stream+" saved", done, 0)
+		s.Progress("bytes of "+name+" saved", done, 0)
 	}
 	return reply.streamImage, err
 }
@@ -83,21 +85,31 @@ func nextChunk(ctx context.Context, chunks *nats.Subscription) (*nats.Msg, error
 	return chunks.NextMsgWithContext(ctx)
 }
 
-func (s *Session) upload(ctx context.Context, stream string, image streamImage, r io.Reader, size uint64) error {
+func (s *Session) upload(ctx context.Context, name string, image streamImage, r io.Reader, size uint64) error {
 	body, err := json.Marshal(image)
 	if err != nil {
 		return err
 	}
-	started, err := s.request(ctx, jetstream.DefaultAPIPrefix+"STREAM.RESTORE."+stream, body)
+	started, err := s.request(ctx, jetstream.DefaultAPIPrefix+"STREAM.RESTORE."+name, body)
 	chunk := make([]byte, chunkSize)
 	for done, n := uint64(0), 1; err == nil && n > 0; {
 		if n, err = r.Read(chunk); err != nil && !errors.Is(err, io.EOF) {
 			break
 		}
 		// The empty chunk at the end is answered when the stream is ready.
-		_, err = s.request(ctx, started.Deliver, chunk[:n])
+		err = s.deliver(ctx, started.Deliver, chunk[:n])
 		done += uint64(n) //nolint:gosec // A length is not negative.
-		s.Progress("bytes of "+stream+" restored", done, size)
+		s.Progress("bytes of "+name+" restored", done, size)
 	}
 	return err
+}
+
+// deliver sends a chunk again if nobody took it: in a cluster, the server that
+// restores may name its subject before ours has heard that it listens there.
+func (s *Session) deliver(ctx context.Context, subject string, chunk []byte) error {
+	for retry := (stream.Retry{Patience: electionPatience}); ; {
+		if _, err := s.request(ctx, subject, chunk); !errors.Is(err, nats.ErrNoResponders) || !retry.Wait(ctx) {
+			return err
+		}
+	}
 }
