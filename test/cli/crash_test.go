@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"countersign.example/countersign/api"
@@ -34,9 +35,9 @@ func TestKillingServeWithTwentyCallsInFlight(t *testing.T) {
 }
 
 func TestKillingACompensationMidCall(t *testing.T) {
-	var s *site
-	s = newSite(t, func(r *http.Request) {
-		if s.bank.Count() > 1 {
+	var calls atomic.Int32
+	s := newSite(t, func(r *http.Request) {
+		if calls.Add(1) > 1 {
 			untilTheCallerDies(r)
 		}
 	})
