@@ -38,16 +38,17 @@ func (s Status) InReview() bool {
 // afterwards. It lets an index be built in one pass with no history in memory.
 // It only points at work: every decision replays the events themselves.
 //
-// Times are Unix milliseconds, and zero means never.
+// Deadlines are Unix milliseconds, and zero means never.
 type Standing struct {
 	Status    Status `json:"status"`
 	Kind      string `json:"kind,omitzero"`
 	Tier      string `json:"tier,omitzero"`
 	Requester string `json:"requester,omitzero"`
 	// Policy is the start of the policy pin's digest.
-	Policy    string   `json:"policy,omitzero"`
-	Voters    []string `json:"voters,omitempty"`
-	CreatedAt int64    `json:"created_at,omitzero"`
+	Policy string   `json:"policy,omitzero"`
+	Voters []string `json:"voters,omitempty"`
+	// CreatedMicro is in Unix microseconds, so that proposals made one after another are listed in that order.
+	CreatedMicro int64 `json:"created_us,omitzero"`
 	// DispatchAt is when a worker should look at the operation.
 	DispatchAt int64 `json:"dispatch_at,omitzero"`
 	// VerifyAt is when the reconciler should ask the target.

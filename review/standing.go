@@ -27,9 +27,12 @@ func (o Operation) Standing() events.Standing {
 		verifyAt = o.UpdatedAt
 	}
 	s := events.Standing{
-		Status: o.Status, Kind: o.Kind, Tier: v.Terms.Tier, Requester: o.Requester, CreatedAt: milli(o.CreatedAt),
+		Status: o.Status, Kind: o.Kind, Tier: v.Terms.Tier, Requester: o.Requester,
 		VerifyAt: milli(verifyAt), DoubtAt: milli(doubtAt), TimerAt: milli(o.timerAt()),
 		Purging: o.Tombstone != nil && o.Tombstone.Erasure, Purged: o.Purge != nil,
+	}
+	if !o.CreatedAt.IsZero() {
+		s.CreatedMicro = o.CreatedAt.UnixMicro()
 	}
 	if v.Terms.RunBy == events.RunByWorker {
 		s.DispatchAt = milli(o.NextAttemptAt())

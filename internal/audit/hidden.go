@@ -82,7 +82,7 @@ func (s Source) lapsed(rule policy.Lifecycle, standing events.Standing) bool {
 	}
 	deleted := standing.Status == events.StatusTombstoned && !until.IsZero() && !s.Now.Before(until)
 	return !standing.Purged && standing.Shelf() != events.ShelfOpen &&
-		(deleted || rule.Hides(time.UnixMilli(standing.CreatedAt), until, s.Now))
+		(deleted || rule.Hides(time.UnixMicro(standing.CreatedMicro), until, s.Now))
 }
 
 // unlessCorrupt passes over junk, which decides nothing.

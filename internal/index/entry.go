@@ -22,7 +22,7 @@ type entry struct {
 	seq    uint64
 	traits unique.Handle[traits]
 
-	createdAt, dispatchAt, verifyAt, timerAt, doubtAt, retainUntil int64
+	createdMicro, dispatchAt, verifyAt, timerAt, doubtAt, retainUntil int64
 }
 
 func compact(r projections.Row) *entry {
@@ -33,7 +33,7 @@ func compact(r projections.Row) *entry {
 		traits: unique.Make(traits{
 			s.Status, s.Kind, s.Tier, s.Requester, s.Policy, strings.Join(s.Voters, " "), s.Purging, s.Purged,
 		}),
-		createdAt: s.CreatedAt, dispatchAt: s.DispatchAt, verifyAt: s.VerifyAt,
+		createdMicro: s.CreatedMicro, dispatchAt: s.DispatchAt, verifyAt: s.VerifyAt,
 		timerAt: s.TimerAt, doubtAt: s.DoubtAt, retainUntil: s.RetainUntil,
 	}
 }
@@ -42,7 +42,7 @@ func (e *entry) row(scope events.Scope) projections.Row {
 	t := e.traits.Value()
 	s := events.Standing{
 		Status: t.status, Kind: t.kind, Tier: t.tier, Requester: t.requester, Policy: t.policy,
-		CreatedAt: e.createdAt, DispatchAt: e.dispatchAt, VerifyAt: e.verifyAt, TimerAt: e.timerAt,
+		CreatedMicro: e.createdMicro, DispatchAt: e.dispatchAt, VerifyAt: e.verifyAt, TimerAt: e.timerAt,
 		DoubtAt: e.doubtAt, RetainUntil: e.retainUntil, Purging: t.purging, Purged: t.purged,
 	}
 	if t.voters != "" {
@@ -53,6 +53,7 @@ func (e *entry) row(scope events.Scope) projections.Row {
 
 // Key is a place in an ordered list of open rows. The zero Key is before every row.
 type Key struct {
+	// At is in Unix microseconds.
 	At     int64
 	Handle string
 }
@@ -64,5 +65,7 @@ func (k Key) compare(other Key) int {
 	return strings.Compare(k.Handle, other.Handle)
 }
 
-func byCreation(e *entry) Key { return Key{e.createdAt, e.handle} }
-func byDoubt(e *entry) Key    { return Key{e.doubtAt, e.handle} }
+const perMilli = 1000
+
+func byCreation(e *entry) Key { return Key{e.createdMicro, e.handle} }
+func byDoubt(e *entry) Key    { return Key{e.doubtAt * perMilli, e.handle} }

@@ -31,7 +31,7 @@ func (o *Open) Rows(s Selection, after Key) iter.Seq2[Key, projections.Row] {
 		for at, more := after, true; more; {
 			entries := o.next(s, key, at)
 			for _, e := range entries {
-				if at = key(e); s.InDoubtAt != 0 && at.At > s.InDoubtAt {
+				if at = key(e); s.InDoubtAt != 0 && e.doubtAt > s.InDoubtAt {
 					return
 				}
 				if row := e.row(scope); (s.Status == "" || s.Status == row.Standing.Status) && !yield(at, row) {
@@ -50,7 +50,7 @@ func (o *Open) next(s Selection, key func(*entry) Key, after Key) []*entry {
 	entries := make([]*entry, 0, stride)
 	for _, t := range trees {
 		end := len(entries) + stride
-		t.Ascend(&entry{handle: after.Handle, createdAt: after.At, doubtAt: after.At}, func(e *entry) bool {
+		t.Ascend(&entry{handle: after.Handle, createdMicro: after.At, doubtAt: after.At / perMilli}, func(e *entry) bool {
 			if key(e) != after {
 				entries = append(entries, e)
 			}

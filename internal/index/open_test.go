@@ -20,7 +20,7 @@ func row(operation int, seq uint64, status events.Status) projections.Row {
 	r := projections.Row{
 		Address:  events.Address{Scope: events.Scope{Tenant: "acme", Project: "p"}, Handle: fmt.Sprintf("%032d", operation)},
 		Seq:      seq,
-		Standing: events.Standing{Status: status, Kind: "refund", Voters: []string{"ann", "bob"}, CreatedAt: int64(1 + operation/3)},
+		Standing: events.Standing{Status: status, Kind: "refund", Voters: []string{"ann", "bob"}, CreatedMicro: int64(1 + operation/3)},
 	}
 	if status != events.StatusRejected {
 		r.Standing.TimerAt = 1

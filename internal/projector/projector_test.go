@@ -115,7 +115,6 @@ func TestListsArePagedOldestFirstAndSeeEarlierWrites(t *testing.T) {
 	project(p)
 	var all, pending, rejected []string
 	for i := range 25 {
-		p.Skew.Add(1e6)
 		handle := p.Propose(Reviewed, fmt.Sprint(i)).Address.Handle
 		if all = append(all, handle); i%3 == 0 {
 			p.Do(fmt.Sprint(i), Vote("ann", false))

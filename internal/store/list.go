@@ -102,7 +102,7 @@ func (t *Tenant) List(ctx context.Context, q ListQuery) (Page, error) {
 	}
 	if !q.Doubts {
 		slices.SortStableFunc(page.Rows, func(a, b projections.Row) int {
-			return cmp.Compare(a.Standing.CreatedAt, b.Standing.CreatedAt)
+			return cmp.Compare(a.Standing.CreatedMicro, b.Standing.CreatedMicro)
 		})
 	}
 	return page, nil
@@ -124,7 +124,7 @@ func (m *merge) fill(ctx context.Context, page *Page) error {
 	finished, err := m.nextFinished(ctx)
 	for ; err == nil && (moreOpen || finished.Revision != 0); m.budget-- {
 		row, live := open, true
-		takeFinished := finished.Revision != 0 && (!moreOpen || finished.Standing.CreatedAt <= open.Standing.CreatedAt)
+		takeFinished := finished.Revision != 0 && (!moreOpen || finished.Standing.CreatedMicro <= open.Standing.CreatedMicro)
 		if takeFinished {
 			_, reopened := m.tenant.Row(finished.Address)
 			row, live = finished.Row, finished.Live && !reopened

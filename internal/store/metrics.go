@@ -133,7 +133,7 @@ func (t *Tenant) measure(s index.Selection, now time.Time) (rows, seconds float6
 	for _, s.Project = range t.open.Projects() {
 		count, oldest := t.open.Count(s)
 		if rows += float64(count); oldest != 0 {
-			seconds = max(seconds, now.Sub(time.UnixMilli(oldest)).Seconds())
+			seconds = max(seconds, now.Sub(time.UnixMicro(oldest)).Seconds())
 		}
 	}
 	return rows, seconds
