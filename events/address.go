@@ -66,7 +66,7 @@ const MaxNameLength = 64
 // CheckName refuses a name that could not be one token of a subject or a KV key.
 func CheckName(name string) error {
 	bad := strings.ContainsFunc(name, func(r rune) bool {
-		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_", r)
+		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && (r < 'A' || r > 'Z') && r != '-' && r != '_'
 	})
 	if bad || name == "" || len(name) > MaxNameLength {
 		return fmt.Errorf("a name has 1 to %d letters, digits, hyphens or underscores", MaxNameLength)

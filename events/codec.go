@@ -42,7 +42,7 @@ type Record struct {
 
 // AuditID names the event by scope, operation and revision.
 func (r Record) AuditID() string {
-	return r.Address.String() + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
+	return r.Address.Tenant + "/" + r.Address.Project + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
 }
 
 // StartsReplay reports whether a reader needs nothing older than this record.
@@ -75,18 +75,27 @@ type payload[Body any] struct {
 // Verbatim keeps the strings of raw JSON values as their author wrote them.
 var Verbatim = jsontext.PreserveRawStrings(true)
 
-// Envelope returns the CloudEvent of a record, with the given data.
-func (r Record) Envelope(data []byte) cloudevent.Event {
-	source := cloudevent.EventContextV1{
-		ID: r.AuditID(), Type: TypePrefix + string(TypeOf(r.Event)), Subject: &r.Address.Handle,
-		DataContentType: cloudevent.StringOfApplicationJSON(),
-		//nolint:gosec // MaxRevision keeps the revision within an int32.
-		Extensions: map[string]any{"format": int32(Format), "revision": int32(r.Revision)},
-	}
-	source.Source.Path = r.Address.source()
-	ce := cloudevent.Event{Context: &source, DataEncoded: data}
-	ce.SetTime(r.Time)
-	return ce
+// envelope is a structured CloudEvent. Writing it in one pass costs a third of what the SDK's writer does.
+type envelope[Data any] struct {
+	SpecVersion string    `json:"specversion"`
+	ID          string    `json:"id"`
+	Source      string    `json:"source"`
+	Type        string    `json:"type"`
+	Subject     string    `json:"subject"`
+	ContentType string    `json:"datacontenttype"`
+	Time        time.Time `json:"time"`
+	Format      int       `json:"format"`
+	Revision    int       `json:"revision"`
+	Data        Data      `json:"data"`
+}
+
+// Wrap returns the CloudEvent that says what happened at a record's place in its chain.
+func Wrap[Data any](r *Record, what Type, data Data) ([]byte, error) {
+	return json.Marshal(&envelope[Data]{
+		SpecVersion: cloudevent.CloudEventsVersionV1, ID: r.AuditID(), Source: r.Address.source(),
+		Type: TypePrefix + string(what), Subject: r.Address.Handle, ContentType: cloudevent.ApplicationJSON,
+		Time: r.Time.UTC(), Format: Format, Revision: r.Revision, Data: data,
+	}, Verbatim)
 }
 
 func (a Address) source() string { return "/countersign/" + strings.TrimSuffix(a.String(), "/") }
@@ -99,11 +108,7 @@ func Encode(r Record) ([]byte, error) {
 	if r.Revision < 1 || r.Revision > MaxRevision {
 		return nil, fmt.Errorf("revision %d is out of range", r.Revision)
 	}
-	data, err := json.Marshal(payload[Event]{r.Nonce, r.Prev, r.Filing, r.Event}, Verbatim)
-	if err != nil {
-		return nil, err
-	}
-	return r.Envelope(data).MarshalJSON()
+	return Wrap(&r, TypeOf(r.Event), payload[Event]{r.Nonce, r.Prev, r.Filing, r.Event})
 }
 
 // Open verifies a stored message and only then decodes it.

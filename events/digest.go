@@ -21,7 +21,8 @@ const digestPrefix = "sha256:"
 // Sum digests bytes as they are.
 func Sum(data []byte) Digest {
 	sum := sha256.Sum256(data)
-	return Digest(digestPrefix + hex.EncodeToString(sum[:]))
+	var text [len(digestPrefix) + 2*sha256.Size]byte
+	return Digest(hex.AppendEncode(append(text[:0], digestPrefix...), sum[:]))
 }
 
 // Hex is the digest without its prefix.

@@ -50,10 +50,10 @@ type Attempt struct {
 }
 
 // Reported says whether the executor's own outcome is stored.
-func (a Attempt) Reported() bool { return a.Result.Outcome != "" }
+func (a *Attempt) Reported() bool { return a.Result.Outcome != "" }
 
 // mayHaveActed is true of an attempt that neither succeeded nor definitely failed.
-func (a Attempt) mayHaveActed() bool {
+func (a *Attempt) mayHaveActed() bool {
 	return !a.Reported() || a.Result.Outcome == events.UnknownOutcome
 }
 
@@ -71,20 +71,23 @@ type Effect struct {
 	ContradictedAt time.Time
 }
 
-// Last is the latest attempt, or zero.
-func (e Effect) Last() Attempt {
+// noAttempt stands in for an attempt that does not exist.
+var noAttempt Attempt
+
+// Last is the latest attempt, or zero. It is shared and only for reading.
+func (e *Effect) Last() *Attempt {
 	if len(e.Attempts) == 0 {
-		return Attempt{}
+		return &noAttempt
 	}
-	return e.Attempts[len(e.Attempts)-1]
+	return &e.Attempts[len(e.Attempts)-1]
 }
 
 // State derives the effect's state. A failure never outweighs an earlier attempt that may have acted.
-func (e Effect) State() State {
+func (e *Effect) State() State {
 	if len(e.Attempts) == 0 {
 		return Unstarted
 	}
-	last := &e.Attempts[len(e.Attempts)-1]
+	last := e.Last()
 	switch {
 	case e.Attested == AttestedDidNot:
 		return Failed
@@ -92,12 +95,22 @@ func (e Effect) State() State {
 		return Succeeded
 	case last.Result.Outcome == "" && !last.Lapsed:
 		return InFlight
-	case slices.ContainsFunc(e.Attempts, Attempt.mayHaveActed):
+	case e.unsure():
 		return Uncertain
 	case (last.Result.Outcome == events.FailedBeforeSend || last.Result.NotProcessed) && e.attemptsLeft():
 		return Retrying
 	}
 	return Failed
+}
+
+// unsure reports whether any attempt may have acted.
+func (e *Effect) unsure() bool {
+	for i := range e.Attempts {
+		if e.Attempts[i].mayHaveActed() {
+			return true
+		}
+	}
+	return false
 }
 
 // success is the result of the first attempt that succeeded, or nil.
@@ -111,7 +124,7 @@ func success(attempts []Attempt) *events.Result {
 }
 
 // attemptsLeft does not count attempts that Countersign itself called off.
-func (e Effect) attemptsLeft() bool {
+func (e *Effect) attemptsLeft() bool {
 	used := 0
 	for _, a := range e.Attempts {
 		calledOff := a.Result.Class == events.ClassPaused || a.Result.Class == events.ClassAuthorityGone
@@ -123,7 +136,7 @@ func (e Effect) attemptsLeft() bool {
 }
 
 // Outcome is the outcome of the effect as a whole; it is empty while there is none.
-func (e Effect) Outcome() events.OutcomeKind {
+func (e *Effect) Outcome() events.OutcomeKind {
 	switch state := e.State(); {
 	case state == Succeeded:
 		return events.Succeeded
@@ -137,7 +150,7 @@ func (e Effect) Outcome() events.OutcomeKind {
 
 // Receipt is the result that stands for the effect, filled in from the verdict
 // where the executor's own report was lost.
-func (e Effect) Receipt() events.Result {
+func (e *Effect) Receipt() events.Result {
 	result := e.Last().Result
 	if first := success(e.Attempts); first != nil {
 		result = *first
@@ -159,11 +172,11 @@ func (e Effect) Receipt() events.Result {
 }
 
 // Confirming reports whether a success still waits for a verifier's present.
-func (e Effect) Confirming() bool {
+func (e *Effect) Confirming() bool {
 	return e.State() == Succeeded && !e.Verified && e.Attested == "" && e.Verdict.Reason != events.ReasonNoVerifier
 }
 
 // RanBy reports whether the principal was the executor of any attempt.
-func (e Effect) RanBy(principal string) bool {
+func (e *Effect) RanBy(principal string) bool {
 	return slices.ContainsFunc(e.Attempts, func(a Attempt) bool { return a.Executor == principal })
 }

@@ -64,7 +64,7 @@ func Gapless(seal events.RunSealed) bool {
 
 // Corroborate lets a present verdict stand only if the attempt's own run is
 // sealed, gapless and holds exactly one marker for it. The journal is oldest first.
-func Corroborate(v events.Verdict, a Attempt, journal []events.Event) events.Verdict {
+func Corroborate(v events.Verdict, a *Attempt, journal []events.Event) events.Verdict {
 	var seal events.RunSealed
 	sealed, matches := false, 0
 	for _, event := range journal {

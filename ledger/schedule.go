@@ -16,7 +16,7 @@ const (
 
 // QuietAt is from when nothing sent so far can still come to show at the target.
 // Before it, absent proves nothing.
-func (e Effect) QuietAt() time.Time {
+func (e *Effect) QuietAt() time.Time {
 	var quiet time.Time
 	for _, a := range e.Attempts {
 		end := a.EndedAt
@@ -31,7 +31,7 @@ func (e Effect) QuietAt() time.Time {
 }
 
 // NextAttemptAt is when a retry or a safe resend is due, or zero if none is.
-func (e Effect) NextAttemptAt() time.Time {
+func (e *Effect) NextAttemptAt() time.Time {
 	last := e.Last()
 	switch state := e.State(); {
 	case state == Retrying:
@@ -45,7 +45,7 @@ func (e Effect) NextAttemptAt() time.Time {
 }
 
 // mayResend takes the shortest window that the target has been said to have.
-func (e Effect) mayResend(target events.TargetTerms, leaseUntil time.Time) bool {
+func (e *Effect) mayResend(target events.TargetTerms, leaseUntil time.Time) bool {
 	window := target.DedupeWindow
 	for _, a := range e.Attempts {
 		if a.Target.Digest != target.Digest {
@@ -58,7 +58,7 @@ func (e Effect) mayResend(target events.TargetTerms, leaseUntil time.Time) bool 
 }
 
 // VerifyAt is when the target should next be asked, or zero if it need not be.
-func (e Effect) VerifyAt() time.Time {
+func (e *Effect) VerifyAt() time.Time {
 	switch state := e.State(); {
 	case state == InFlight:
 		return e.Last().LeaseUntil
@@ -73,7 +73,7 @@ func (e Effect) VerifyAt() time.Time {
 }
 
 // DoubtAt is from when a person should look at the effect, or zero if nobody need.
-func (e Effect) DoubtAt() time.Time {
+func (e *Effect) DoubtAt() time.Time {
 	if !e.ContradictedAt.IsZero() {
 		return e.ContradictedAt
 	}
@@ -96,14 +96,14 @@ func (e Effect) DoubtAt() time.Time {
 }
 
 // InDoubt reports whether an operator may resolve the effect.
-func (e Effect) InDoubt(now time.Time) bool {
+func (e *Effect) InDoubt(now time.Time) bool {
 	at := e.DoubtAt()
 	unconfirmed := e.Confirming() && e.Verdict.Answer != ""
 	return unconfirmed || (!at.IsZero() && (!now.Before(at) || e.State() == Uncertain))
 }
 
 // Trusted is the verdict as far as it can be believed, given when the target was asked.
-func (e Effect) Trusted(v events.Verdict, askedAt time.Time) events.Verdict {
+func (e *Effect) Trusted(v events.Verdict, askedAt time.Time) events.Verdict {
 	if v.Answer == events.Absent && askedAt.Before(e.QuietAt()) {
 		return events.Verdict{Answer: events.Unknown, Reason: events.ReasonWithinLag, Verifier: v.Verifier}
 	}
@@ -111,7 +111,7 @@ func (e Effect) Trusted(v events.Verdict, askedAt time.Time) events.Verdict {
 }
 
 // IsNews reports whether a verdict is worth an event.
-func (e Effect) IsNews(v events.Verdict) bool {
+func (e *Effect) IsNews(v events.Verdict) bool {
 	switch {
 	case e.VerifyAt().IsZero():
 		return false

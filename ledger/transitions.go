@@ -58,7 +58,7 @@ func (e Effect) Report(o events.Outcome, now time.Time) (Effect, error) {
 	e.Attempts[o.Attempt-1].Result, e.Attempts[o.Attempt-1].EndedAt = o.Result, now
 
 	happened := o.Result.Outcome == events.Succeeded || o.Verdict.Answer == events.Present
-	nothingActed := success(e.Attempts) == nil && !slices.ContainsFunc(e.Attempts, Attempt.mayHaveActed)
+	nothingActed := success(e.Attempts) == nil && !e.unsure()
 	switch {
 	case happened && e.Attested == AttestedDidNot:
 		e.ContradictedAt, e.Attested, e.Resolutions = now, "", nil

@@ -58,8 +58,9 @@ func (o Operation) intended(i events.Intent, now time.Time) (Operation, error) {
 	case len(o.Unchecked()) > 0:
 		return o, ErrUnchecked
 	}
+	o, v = o.forked(v.Version)
 	v.Effect, v.Check.Asked = effect, 0
-	return o.with(v), nil
+	return o, nil
 }
 
 // Deny blocks the current version. It is a no-op if nothing more would run anyway.
@@ -79,8 +80,9 @@ func (o Operation) denied(d events.Denied) (Operation, error) {
 	if d.Version != v.Version || !o.deniable() {
 		return o, ErrEnded
 	}
+	o, v = o.forked(v.Version)
 	v.Ended, v.Denial = events.StatusBlocked, d
-	return o.with(v), nil
+	return o, nil
 }
 
 // Unchecked lists the dispatched earlier versions that the target must be asked
@@ -129,6 +131,7 @@ func (o Operation) prechecked(p events.Prechecked) (Operation, error) {
 	if p.Verdict.Answer == events.Present {
 		return o.denied(events.Denied{Version: v.Version, Cause: events.CauseAlreadyHappened})
 	}
+	o, v = o.forked(v.Version)
 	v.Prechecked = true
-	return o.with(v), nil
+	return o, nil
 }

@@ -51,7 +51,7 @@ type Version struct {
 }
 
 // Voters are those who approved the version.
-func (v Version) Voters() []string {
+func (v *Version) Voters() []string {
 	var names []string
 	for _, vote := range v.Votes {
 		if vote.Approves {
@@ -62,7 +62,7 @@ func (v Version) Voters() []string {
 }
 
 // VoteBy finds a person's vote.
-func (v Version) VoteBy(name string) (Vote, bool) {
+func (v *Version) VoteBy(name string) (Vote, bool) {
 	if i := slices.IndexFunc(v.Votes, func(vote Vote) bool { return vote.By == name }); i >= 0 {
 		return v.Votes[i], true
 	}
@@ -107,20 +107,22 @@ func Quarantined(address events.Address, head events.Link) Operation {
 // Exists reports whether the id is taken.
 func (o Operation) Exists() bool { return o.Status != "" }
 
-// Current is the latest version, or zero if there is none.
-func (o Operation) Current() Version {
-	if len(o.Versions) == 0 {
-		return Version{}
-	}
-	return o.Versions[len(o.Versions)-1]
+// noVersion stands in for a version that does not exist.
+var noVersion Version
+
+// Current is the latest version, or zero if there is none. Like every *Version
+// from an operation, it is shared and only for reading.
+func (o Operation) Current() *Version {
+	v, _ := o.Version(len(o.Versions))
+	return v
 }
 
 // Version finds a version by its number.
-func (o Operation) Version(number int) (Version, bool) {
+func (o Operation) Version(number int) (*Version, bool) {
 	if number < 1 || number > len(o.Versions) {
-		return Version{}, false
+		return &noVersion, false
 	}
-	return o.Versions[number-1], true
+	return &o.Versions[number-1], true
 }
 
 // Dispatched reports whether any attempt was, or may have been, made.
@@ -136,17 +138,17 @@ func (o Operation) Dispatched() bool {
 func (o Operation) Size() int {
 	const perPart = 1024
 	size := perPart
-	for _, v := range o.Versions {
+	for i := range o.Versions {
+		v := &o.Versions[i]
 		size += perPart*(1+len(v.Effect.Attempts)) + len(v.Action) + len(v.Presentation) + len(v.Summary)
 	}
 	return size
 }
 
-// with returns the operation with one version replaced.
-func (o Operation) with(v Version) Operation {
+// forked returns the operation with versions of its own, and the one of them to change.
+func (o Operation) forked(number int) (Operation, *Version) {
 	o.Versions = slices.Clone(o.Versions)
-	o.Versions[v.Version-1] = v
-	return o
+	return o, &o.Versions[number-1]
 }
 
 func (o Operation) status() events.Status {

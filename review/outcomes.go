@@ -11,19 +11,19 @@ import (
 // tombstone, expiry or later version stands in their way.
 func (o Operation) stepLedger(event events.Event, now time.Time) (next Operation, handled bool, err error) {
 	var version int
-	var change func(Version) (ledger.Effect, error)
+	var change func(*Version) (ledger.Effect, error)
 	switch e := event.(type) {
 	case events.Renewed:
-		version, change = e.Version, func(v Version) (ledger.Effect, error) { return v.Effect.Renew(e, now) }
+		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Renew(e, now) }
 	case events.Outcome:
-		version, change = e.Version, func(v Version) (ledger.Effect, error) { return v.Effect.Report(e, now) }
+		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Report(e, now) }
 	case events.Reconciled:
-		version, change = e.Version, func(v Version) (ledger.Effect, error) { return v.Effect.Reconcile(e, now) }
+		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Reconcile(e, now) }
 	case events.Resolved:
 		if e.By == o.Requester {
 			return o, true, ledger.ErrOwnAttempt
 		}
-		version, change = e.Version, func(v Version) (ledger.Effect, error) { return v.Effect.Resolve(e, v.Terms.Resolvers, now) }
+		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Resolve(e, v.Terms.Resolvers, now) }
 	default:
 		return o, false, nil
 	}
@@ -31,10 +31,12 @@ func (o Operation) stepLedger(event events.Event, now time.Time) (next Operation
 	if !ok {
 		return o, true, ErrStaleVersion
 	}
-	if v.Effect, err = change(v); err != nil {
+	effect, err := change(v)
+	if err != nil {
 		return o, true, err
 	}
-	next = o.with(v)
+	next, v = o.forked(version)
+	v.Effect = effect
 	if version < len(o.Versions) && v.Effect.State() == ledger.Succeeded && next.deniable() {
 		// A late success of an earlier version makes the current one a repeat.
 		next, err = next.denied(events.Denied{Version: len(o.Versions), Cause: events.CauseAlreadyHappened})
@@ -68,24 +70,25 @@ func (o Operation) Renew(i events.Intent, until, now time.Time) (events.Event, e
 
 // Unverified is the version that the target should next be asked about, and when.
 // The time is zero if there is none.
-func (o Operation) Unverified() (Version, time.Time) {
-	return o.earliest(ledger.Effect.VerifyAt)
+func (o Operation) Unverified() (*Version, time.Time) {
+	return o.earliest((*ledger.Effect).VerifyAt)
 }
 
 // Doubtful is the version that a person should look at, and from when.
 // The time is zero if there is none.
-func (o Operation) Doubtful() (Version, time.Time) {
-	return o.earliest(ledger.Effect.DoubtAt)
+func (o Operation) Doubtful() (*Version, time.Time) {
+	return o.earliest((*ledger.Effect).DoubtAt)
 }
 
-func (o Operation) earliest(timeOf func(ledger.Effect) time.Time) (first Version, at time.Time) {
+func (o Operation) earliest(timeOf func(*ledger.Effect) time.Time) (first *Version, at time.Time) {
+	first = &noVersion
 	for i := range o.Versions {
 		v := &o.Versions[i]
 		if len(v.Effect.Attempts) == 0 {
 			continue
 		}
-		if t := timeOf(v.Effect); !t.IsZero() && (at.IsZero() || t.Before(at)) {
-			first, at = *v, t
+		if t := timeOf(&v.Effect); !t.IsZero() && (at.IsZero() || t.Before(at)) {
+			first, at = v, t
 		}
 	}
 	return first, at
@@ -93,7 +96,7 @@ func (o Operation) earliest(timeOf func(ledger.Effect) time.Time) (first Version
 
 // Reconcile records what the target said at askedAt about a version, as it stood
 // when the question was put. An outdated or unchanged verdict is a no-op.
-func (o Operation) Reconcile(asked Version, verdict events.Verdict, askedAt, now time.Time) (events.Event, error) {
+func (o Operation) Reconcile(asked *Version, verdict events.Verdict, askedAt, now time.Time) (events.Event, error) {
 	v, _ := o.Version(asked.Version)
 	verdict = v.Effect.Trusted(verdict, askedAt)
 	renewed := v.Effect.State() == ledger.InFlight && askedAt.Before(v.Effect.Last().LeaseUntil)

@@ -116,13 +116,13 @@ func (o Operation) Happened() bool {
 }
 
 // Succeeded finds the version that took effect.
-func (o Operation) Succeeded() (Version, bool) {
-	for _, v := range o.Versions {
-		if v.Effect.State() == ledger.Succeeded {
+func (o Operation) Succeeded() (*Version, bool) {
+	for i := range o.Versions {
+		if v := &o.Versions[i]; v.Effect.State() == ledger.Succeeded {
 			return v, true
 		}
 	}
-	return Version{}, false
+	return &noVersion, false
 }
 
 // Reopen asks again, in place of the named version.

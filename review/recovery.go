@@ -116,15 +116,15 @@ func (o Operation) Check(verdicts []events.Verdict, now time.Time) (events.Event
 }
 
 func (o Operation) stepRecovery(event events.Event, now time.Time) (Operation, error) {
-	v := o.Current()
 	if !o.deniable() {
 		return o, ErrEnded
 	}
+	o, v := o.forked(len(o.Versions))
 	switch e := event.(type) {
 	case events.CheckAsked:
 		if e.Version == v.Version {
 			v.Check = Check{Asked: e.Recovery}
-			return o.with(v), nil
+			return o, nil
 		}
 	case events.Released:
 		if e.Unchecked && (e.By == o.Requester || v.Effect.RanBy(e.By)) {
@@ -135,7 +135,7 @@ func (o Operation) stepRecovery(event events.Event, now time.Time) (Operation, e
 			if e.Unchecked {
 				v.Check = Check{Cleared: e.Recovery}
 			}
-			return o.with(v), nil
+			return o, nil
 		}
 	case events.Checked:
 		if e.Version == v.Version && e.Recovery == v.Check.Asked {
@@ -146,7 +146,7 @@ func (o Operation) stepRecovery(event events.Event, now time.Time) (Operation, e
 }
 
 func (o Operation) checked(e events.Checked, now time.Time) (Operation, error) {
-	v := o.Current()
+	o, v := o.forked(len(o.Versions))
 	v.Check.Verdict = e.Verdict
 	switch {
 	case e.Verdict.Answer == events.Absent:
@@ -155,7 +155,7 @@ func (o Operation) checked(e events.Checked, now time.Time) (Operation, error) {
 	case e.About != v.Version:
 		// What ran was another version, so this one has no receipt to show.
 		o.RanUnrecorded = true
-		return o.with(v).denied(events.Denied{Version: v.Version, Cause: events.CauseAlreadyHappened})
+		return o.denied(events.Denied{Version: v.Version, Cause: events.CauseAlreadyHappened})
 	default:
 		v.Effect.Verified, v.Effect.Verdict, v.Effect.VerdictAt = true, e.Verdict, now
 		if len(v.Effect.Attempts) == 0 {
@@ -165,5 +165,5 @@ func (o Operation) checked(e events.Checked, now time.Time) (Operation, error) {
 			}
 		}
 	}
-	return o.with(v), nil
+	return o, nil
 }

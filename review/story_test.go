@@ -1,6 +1,7 @@
 package review_test
 
 import (
+	"fmt"
 	"strconv"
 	"testing"
 	"time"
@@ -30,6 +31,13 @@ type story struct {
 type move func(s *story) (events.Event, error)
 
 func (s *story) play(m move) (stored bool, refusal error) {
+	// Caches share states, so neither a decision nor a replay may change the one that it starts from.
+	before, was := s.op, fmt.Sprint(s.op)
+	defer func() {
+		if fmt.Sprint(before) != was {
+			panic("an earlier state has changed")
+		}
+	}()
 	event, err := m(s)
 	if event == nil {
 		return false, err

@@ -68,6 +68,7 @@ func (o Operation) voted(a events.Act, approves bool, now time.Time) (Operation,
 	if _, voted := v.VoteBy(a.By); voted {
 		return o, ErrAlreadyVoted
 	}
+	o, v = o.forked(v.Version)
 	v.Votes = append(slices.Clip(v.Votes), Vote{By: a.By, Approves: approves, Reason: a.Reason, At: now})
 	switch {
 	case !approves:
@@ -75,7 +76,7 @@ func (o Operation) voted(a events.Act, approves bool, now time.Time) (Operation,
 	case len(v.Votes) >= v.Terms.Quorum:
 		v.ApprovedAt = now
 	}
-	return o.with(v), nil
+	return o, nil
 }
 
 // Claim shows that someone is on the review. It blocks nobody's vote.
@@ -97,8 +98,9 @@ func (o Operation) claimed(c events.Claimed, now time.Time) (Operation, error) {
 	if v.Claimant != "" {
 		return o, ErrAlreadyClaimed
 	}
+	o, v = o.forked(v.Version)
 	v.Claimant = c.By
-	return o.with(v), nil
+	return o, nil
 }
 
 // Escalate hands the review to the tier's escalation roles.
@@ -117,8 +119,9 @@ func (o Operation) escalated(e events.Escalated, now time.Time) (Operation, erro
 	if v.Escalated || (e.By == "" && (v.Terms.EscalateAt.IsZero() || now.Before(v.Terms.EscalateAt))) {
 		return o, ErrNotDue
 	}
+	o, v = o.forked(v.Version)
 	v.Escalated, v.Claimant = true, ""
-	return o.with(v), nil
+	return o, nil
 }
 
 // Cancel withdraws an operation that has had no effect.
@@ -134,8 +137,9 @@ func (o Operation) canceled(c events.Canceled) (Operation, error) {
 	if err := o.open(c.Version); err != nil && (o.Status != events.StatusBlocked || c.Version != v.Version) {
 		return o, err
 	}
+	o, v = o.forked(v.Version)
 	v.Ended, v.Ending = events.StatusCanceled, c.Act
-	return o.with(v), nil
+	return o, nil
 }
 
 // Tick gives the expiry or escalation that is due, if one is.
@@ -170,6 +174,7 @@ func (o Operation) expired(e events.Expired, now time.Time) (Operation, error) {
 	if now.Before(v.Terms.ExpiresAt) {
 		return o, ErrNotDue
 	}
+	o, v = o.forked(v.Version)
 	v.Ended = events.StatusExpired
-	return o.with(v), nil
+	return o, nil
 }

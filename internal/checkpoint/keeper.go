@@ -82,7 +82,7 @@ func (k *Keeper) Check(ctx context.Context) error {
 
 // Run keeps checking until ctx ends, and once more then.
 func (k *Keeper) Run(ctx context.Context) error {
-	defer k.store.Listen(store.Listener{Messages: k.note})()
+	defer k.store.Listen(store.Listener{Message: k.note})()
 	var last string
 	for rest := period; stream.Sleep(ctx, rest); {
 		started := time.Now()
@@ -108,21 +108,17 @@ func (k *Keeper) Run(ctx context.Context) error {
 }
 
 // note takes the hashes of messages that the store reads anyway.
-func (k *Keeper) note(t *store.Tenant, chunk []events.Stored) {
+func (k *Keeper) note(t *store.Tenant, s events.Stored, hash events.Digest) {
+	if !mayBeMarker(s) {
+		s = events.Stored{Subject: s.Subject, Seq: s.Seq}
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	slots := k.pending[t]
 	if len(slots) >= maxPending {
 		slots = nil
 	}
-	for _, s := range chunk {
-		slot := Slot{Stored: s, Hash: events.Sum(s.Data)}
-		if !mayBeMarker(s) {
-			slot.Stored = events.Stored{Subject: s.Subject, Seq: s.Seq}
-		}
-		slots = append(slots, slot)
-	}
-	k.pending[t] = slots
+	k.pending[t] = append(slots, Slot{Stored: s, Hash: hash})
 }
 
 // CheckTenant is Check for one tenant.

@@ -20,7 +20,7 @@ func Case(op review.Operation) policy.Case {
 
 // Effect is a version's latest attempt, for a connector. The action is a copy,
 // so that a host's code cannot change the cached operation.
-func Effect(op review.Operation, v review.Version) connectors.Effect {
+func Effect(op review.Operation, v *review.Version) connectors.Effect {
 	effect := connectors.Effect{
 		Scope: op.Address.Scope, ID: op.ID, Kind: op.Kind,
 		EffectID: v.EffectID, Action: v.Action.Clone(), Attempt: len(v.Effect.Attempts),
@@ -32,6 +32,6 @@ func Effect(op review.Operation, v review.Version) connectors.Effect {
 }
 
 // Query is the question whether a version took effect, for a verifier.
-func Query(op review.Operation, v review.Version) verifiers.Query {
+func Query(op review.Operation, v *review.Version) verifiers.Query {
 	return verifiers.Query{Effect: Effect(op, v), Result: v.Effect.Last().Result}
 }

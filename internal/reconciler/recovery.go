@@ -26,7 +26,7 @@ func (r *Reconciler) checkForLostRun(ctx context.Context, job *agenda.Job, op re
 	}
 	var verdicts []events.Verdict
 	for _, v := range op.Suspects() {
-		query := describe.Query(op, v)
+		query := describe.Query(op, &v)
 		// A verifier that pages through a list must go back to before the loss.
 		if query.Attempt = max(query.Attempt, 1); query.FirstAttemptAt.IsZero() || recovery.LostFrom.Before(query.FirstAttemptAt) {
 			query.FirstAttemptAt = recovery.LostFrom

@@ -75,7 +75,7 @@ func (r *Reconciler) precheck(ctx context.Context, job *agenda.Job, op review.Op
 	var verdicts []events.Verdict
 	askedAt := r.options.Store.Now()
 	for _, v := range op.Unchecked() {
-		verdict, _, err := r.ask(ctx, op, v)
+		verdict, _, err := r.ask(ctx, op, &v)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func (r *Reconciler) precheck(ctx context.Context, job *agenda.Job, op review.Op
 	return err
 }
 
-func (r *Reconciler) ask(ctx context.Context, op review.Operation, v review.Version) (verdict events.Verdict, askedAt time.Time, err error) {
+func (r *Reconciler) ask(ctx context.Context, op review.Operation, v *review.Version) (verdict events.Verdict, askedAt time.Time, err error) {
 	target := r.options.Targets.Get(op.Address.Scope, op.Kind)
 	if target.CanVerify() {
 		if err := target.Wait(ctx); err != nil {

@@ -11,7 +11,7 @@ import (
 )
 
 func render(op review.Operation, now time.Time) api.Operation {
-	v, effect := op.Current(), telling(op).Effect
+	v, effect := op.Current(), &telling(op).Effect
 	out := api.Operation{
 		Brief: brief(op, now), Action: v.Action, ActionDigest: v.ActionDigest, Grounds: v.Grounds, Subjects: op.Subjects,
 		Policy: v.Terms.Policy, Rule: v.Terms.Rule, RunBy: v.Terms.RunBy, Reason: cmp.Or(v.Ending.Reason, v.Reason),
@@ -36,7 +36,7 @@ func render(op review.Operation, now time.Time) api.Operation {
 
 // telling is the version whose ledger matters: one that a late outcome showed to
 // have succeeded, or else the current one.
-func telling(op review.Operation) review.Version {
+func telling(op review.Operation) *review.Version {
 	if doubtful, at := op.Doubtful(); !at.IsZero() {
 		return doubtful
 	}
@@ -57,7 +57,7 @@ func receipt(op review.Operation) events.Result {
 func Brief(op review.Operation, at time.Time) api.Brief { return brief(op, at) }
 
 func brief(op review.Operation, now time.Time) api.Brief {
-	v, effect := op.Current(), telling(op).Effect
+	v, effect := op.Current(), &telling(op).Effect
 	b := api.Brief{
 		ID: op.ID, Handle: op.Address.Handle, Kind: op.Kind, Status: op.Status, Version: v.Version, Summary: v.Summary,
 		Requester: op.Requester, Tier: v.Terms.Tier, Quorum: v.Terms.Quorum, Approvals: len(v.Voters()), Claimant: v.Claimant,

@@ -69,7 +69,7 @@ func (c *call) reopen(ctx context.Context, r api.ReopenRequest) (reply api.Opera
 	return reply, err
 }
 
-func carryOver(next events.Reopened, old review.Version) events.Reopened {
+func carryOver(next events.Reopened, old *review.Version) events.Reopened {
 	if next.Action == nil {
 		next.Action, next.ActionDigest = old.Action, old.ActionDigest
 	}

@@ -105,7 +105,8 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 	}
 	last := chunk[len(chunk)-1].Seq
 	t.feed.advance(last, changes)
-	for _, r := range readings {
+	for i := range readings {
+		r := &readings[i]
 		if r.change.Seq == 0 || r.change.Unreadable {
 			continue
 		}
@@ -115,8 +116,8 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 		}
 	}
 	for _, l := range t.store.listening() {
-		if l.Messages != nil {
-			l.Messages(t, chunk)
+		for i := 0; l.Message != nil && i < len(chunk); i++ {
+			l.Message(t, chunk[i], readings[i].hashOf(chunk[i]))
 		}
 	}
 	t.open.Advance(last)
@@ -125,7 +126,7 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 
 // advanceCached keeps cached operations at the head, so that a process which
 // did not write an event need not read it again.
-func (t *Tenant) advanceCached(r reading) {
+func (t *Tenant) advanceCached(r *reading) {
 	address := r.change.Address
 	op, cached := t.Cached(address)
 	switch {
@@ -147,6 +148,13 @@ type reading struct {
 	record events.Record
 	err    error
 	change projections.Change
+}
+
+func (r *reading) hashOf(s events.Stored) events.Digest {
+	if r.record.Link.Hash != "" {
+		return r.record.Link.Hash
+	}
+	return events.Sum(s.Data)
 }
 
 // read verifies messages, all of whose keys the cached control state knows.

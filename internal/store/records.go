@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -17,21 +18,28 @@ const maxConflicts = 64
 // verify opens a stored message. Bytes that this process has signed or verified
 // before skip the signature check and the decoding, but never the check of their place.
 func (t *Tenant) verify(s events.Stored, keys events.Keyring) (events.Record, error) {
-	if r, ok := t.store.records.get(s.Signature); ok && r.Link.Hash == events.Sum(s.Data) {
+	if known, ok := t.store.records.get(s.Signature); ok && bytes.Equal(known.data, s.Data) {
+		r := known.record
 		r.Link.Seq = s.Seq
 		return r, r.Fits(s, keys)
 	}
 	t.store.metrics.verified.Inc()
 	r, err := events.Open(s, keys)
 	if err == nil {
-		t.remember(s.Signature, r, len(s.Data))
+		t.remember(s.Signature, r, s.Data)
 	}
 	return r, err
 }
 
-func (t *Tenant) remember(signature string, r events.Record, encoded int) {
+// opened is a record and the bytes that it stands for.
+type opened struct {
+	record events.Record
+	data   []byte
+}
+
+func (t *Tenant) remember(signature string, r events.Record, data []byte) {
 	const overhead = 768
-	t.store.records.put(signature, r, encoded+overhead, 0)
+	t.store.records.put(signature, &opened{r, data}, 2*len(data)+overhead, 0)
 }
 
 // keysAt returns a keyring that knows of every key added or revoked before seq.
@@ -90,7 +98,7 @@ func (t *Tenant) append(ctx context.Context, r events.Record, after uint64) (eve
 	entry := eventlog.Entry{Subject: r.Address.Subject(), After: after, Data: data, Signature: signer.Sign(data)}
 	r.Link.Hash = events.Sum(data)
 	// The follower may get the message before the acknowledgement arrives here.
-	t.remember(entry.Signature, r, len(data))
+	t.remember(entry.Signature, r, data)
 
 	started := time.Now()
 	r.Link.Seq, err = t.log.Append(ctx, entry)

@@ -76,7 +76,7 @@ type Store struct {
 
 	operations *cache[events.Address, review.Operation]
 	// records are verified or our own, and are keyed by their signature.
-	records *cache[string, events.Record]
+	records *cache[string, *opened]
 	locks   locks
 	cold    chan struct{}
 	// appending is held for reading from the choice of a key to the acknowledgement.
@@ -101,7 +101,7 @@ func New(o Options) (*Store, error) {
 	s := &Store{
 		options:    o,
 		operations: newCache[events.Address, review.Operation](operationCacheBytes),
-		records:    newCache[string, events.Record](recordCacheBytes),
+		records:    newCache[string, *opened](recordCacheBytes),
 		cold:       make(chan struct{}, coldLoads),
 		tenants:    map[string]*Tenant{},
 		opened:     make(chan struct{}, 1),
@@ -226,8 +226,8 @@ type Listener struct {
 	Row func(*Tenant, projections.Row)
 	// Reset says that the tenant has become live or its control state has changed.
 	Reset func(*Tenant)
-	// Messages gets every message that the store follows, unverified and in order.
-	Messages func(*Tenant, []events.Stored)
+	// Message gets every message that the store follows, unverified and in order, with its hash.
+	Message func(*Tenant, events.Stored, events.Digest)
 }
 
 // Listen adds a listener until stop is called.

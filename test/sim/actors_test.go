@@ -95,7 +95,7 @@ func reconcile(p *process) {
 	}
 	var verdicts []events.Verdict
 	for _, v := range asked.Unchecked() {
-		verdicts = append(verdicts, p.ask(s, v))
+		verdicts = append(verdicts, p.ask(s, &v))
 	}
 	p.update(s, func(op review.Operation, now time.Time) (events.Event, error) {
 		if op.Head != asked.Head {

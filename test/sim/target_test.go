@@ -19,7 +19,7 @@ func (s *subject) acted(key events.Digest, by time.Duration) bool {
 }
 
 // call sends one request, which arrives within the timeout or never.
-func (p *process) call(s *subject, v review.Version) events.Result {
+func (p *process) call(s *subject, v *review.Version) events.Result {
 	intent, delay := v.Effect.Last().Intent, p.upTo(timeout/2)
 	if p.wild && p.fault("stall before the call", 5) {
 		p.sleep(p.upTo(time.Minute))
@@ -54,7 +54,7 @@ func (w *world) receive(s *subject, intent events.Intent, action string) {
 	w.require(len(s.effects) == 1, s, "a duplicate effect")
 }
 
-func (p *process) ask(s *subject, v review.Version) events.Verdict {
+func (p *process) ask(s *subject, v *review.Version) events.Verdict {
 	p.hop()
 	defer p.hop()
 	switch {
