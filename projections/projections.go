@@ -9,8 +9,6 @@ package projections
 import (
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"countersign.example/countersign/events"
 )
 
@@ -48,7 +46,8 @@ func ChangeOf(r events.Record) Change {
 		From: r.Filing.From, Refs: r.Filing.Refs,
 		Type: events.TypeOf(r.Event), Revision: r.Revision, Time: r.Time,
 	}
-	if _, closed := r.Event.(events.Closed); closed {
+	// The events before a purge marker or a closing may have been erased before they were folded.
+	if r.StartsReplay() && r.Prev.Seq != 0 {
 		c.From = ShelfUnknown
 	}
 	return c
@@ -73,12 +72,6 @@ const NoticeRoot = "countersign.notice"
 
 // Notice announces the change as a CloudEvent whose data is the operation's standing.
 func (c Change) Notice() (subject string, body []byte, err error) {
-	data, err := json.Marshal(c.Standing)
-	if err != nil {
-		return "", nil, err
-	}
-	envelope := events.Record{Address: c.Address, Revision: c.Revision, Time: c.Time}.Envelope(data)
-	envelope.SetType(events.TypePrefix + string(c.Type))
-	body, err = envelope.MarshalJSON()
+	body, err = events.Wrap(&events.Record{Address: c.Address, Revision: c.Revision, Time: c.Time}, c.Type, c.Standing)
 	return NoticeRoot + "." + c.Address.Tenant + "." + c.Address.Project + "." + string(c.Type), body, err
 }

@@ -142,7 +142,7 @@ func (c *committer) sendBatch(ctx context.Context, round []*write) []*write {
 		batch[i] = w.message()
 	}
 	seq, err := c.stream.PublishBatch(ctx, batch)
-	if errors.Is(err, stream.ErrWrongSequence) || errors.Is(err, stream.ErrInFlight) || stream.Refused(err) {
+	if errors.Is(err, stream.ErrWrongSequence) || errors.Is(err, stream.ErrInFlight) || errors.Is(err, stream.ErrBatchTooLarge) || stream.Refused(err) {
 		return round
 	}
 	for _, w := range round {

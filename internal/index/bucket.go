@@ -19,9 +19,6 @@ import (
 // BucketPrefix and a tenant's name make the name of its KV bucket.
 const BucketPrefix = "COUNTERSIGN_INDEX_"
 
-// MaxWrites is the most writes in one commit; the checkpoint takes the last place in the batch.
-const MaxWrites = stream.MaxBatch - 1
-
 const (
 	headerOperation = "KV-Operation"
 	// markerTTL lets a delete marker expire, so that a finished operation leaves no open key behind.

@@ -21,6 +21,8 @@ type fold struct {
 	options store.Options
 	tenant  *store.Tenant
 	report  func()
+	// maxBatch is the most messages that the server is thought to take in one batch.
+	maxBatch int
 
 	checkpoint index.Checkpoint
 	batch      projections.Batch
@@ -53,6 +55,10 @@ func (f *fold) step(ctx context.Context, keep bool) error {
 		err = errors.Join(err, f.commit(ctx))
 	}
 	f.gathering = err == nil
+	if errors.Is(err, stream.ErrBatchTooLarge) && f.maxBatch > stream.DefaultMaxBatch {
+		f.maxBatch = stream.DefaultMaxBatch
+		return f.step(ctx, keep)
+	}
 	if errors.Is(err, stream.ErrWrongSequence) || errors.Is(err, stream.ErrInFlight) {
 		return nil // Another copy did the same work.
 	}
@@ -100,7 +106,8 @@ func (f *fold) add(ctx context.Context, c projections.Change) error {
 	if c.Unreadable {
 		return fmt.Errorf("sequence %d: %w", c.Seq, events.ErrNewerFormat)
 	}
-	for !f.batch.Add(c, index.MaxWrites) {
+	// The checkpoint takes the last place in the batch.
+	for !f.batch.Add(c, f.maxBatch-1) {
 		if err := f.commit(ctx); err != nil {
 			return err
 		}

@@ -20,6 +20,7 @@ import (
 
 	"countersign.example/countersign/internal/agenda"
 	"countersign.example/countersign/internal/store"
+	"countersign.example/countersign/internal/stream"
 )
 
 const (
@@ -106,7 +107,7 @@ func (p *Projector) flush(tenant string) {
 }
 
 func (p *Projector) project(ctx context.Context, t *store.Tenant, flush <-chan struct{}) {
-	f := fold{options: p.store.Options(), tenant: t}
+	f := fold{options: p.store.Options(), tenant: t, maxBatch: stream.MaxBatch}
 	f.report = func() {
 		p.lag.WithLabelValues(t.Name()).Set(float64(max(t.Position(), f.checkpoint.Seq) - f.checkpoint.Seq))
 	}

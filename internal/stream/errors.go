@@ -14,6 +14,8 @@ var (
 	ErrWrongSequence = errors.New("the subject has another last message")
 	// ErrInFlight means that a compare-and-swap was not judged, because another write to its subject is under way.
 	ErrInFlight = errors.New("another write to the subject is in flight")
+	// ErrBatchTooLarge means that the server takes fewer messages in one batch.
+	ErrBatchTooLarge = errors.New("the batch is over the NATS server's jetstream.limits.batch.max_msgs")
 )
 
 // Server error codes for which the client library has no name.
@@ -23,6 +25,7 @@ const (
 	codeClusterNotAvailable jetstream.ErrorCode = 10008
 	codeNotLeader           jetstream.ErrorCode = 10009
 	codeWriteInFlight       jetstream.ErrorCode = 10164
+	codeBatchTooLarge       jetstream.ErrorCode = 10199
 )
 
 var byCode = map[jetstream.ErrorCode]error{
@@ -31,6 +34,7 @@ var byCode = map[jetstream.ErrorCode]error{
 	jetstream.JSErrCodeStreamWrongLastSequence: ErrWrongSequence,
 	codeWriteInFlight:                          ErrInFlight,
 	codeClusterNotAvailable:                    ErrUnreachable,
+	codeBatchTooLarge:                          ErrBatchTooLarge,
 	codeNotLeader:                              ErrUnreachable,
 }
 

@@ -20,8 +20,11 @@ const (
 	HeaderBatchCommit = "Nats-Batch-Commit"
 )
 
-// MaxBatch is the most messages that the server takes in one atomic batch.
-const MaxBatch = 1000
+// The most messages in one atomic batch: on a server with the shipped config, and on one with NATS's default.
+const (
+	MaxBatch        = 10_000
+	DefaultMaxBatch = 1000
+)
 
 // Publish sends a message once and returns its sequence. After an error that
 // is neither Refused nor one of this package's, the message may have been stored.
