@@ -57,7 +57,7 @@ func (d Dialer) Connect(name keys.Name) (*nats.Conn, error) {
 
 func (d Dialer) dial(options ...nats.Option) (*nats.Conn, error) {
 	if d.Embedded != nil {
-		options = append(options, nats.InProcessServer(d.Embedded.server))
+		options = append(options, nats.InProcessServer(d.Embedded))
 	}
 	if d.CAFile != "" {
 		options = append(options, nats.RootCAs(d.CAFile))

@@ -16,7 +16,11 @@ import (
 )
 
 // Server is an embedded NATS server.
-type Server struct{ server *server.Server }
+type Server struct {
+	server *server.Server
+	// service is the account that has JetStream.
+	service *server.Account
+}
 
 // Start runs a server on the data folder and returns once it takes connections.
 // Port 0 picks a free port.
@@ -35,7 +39,7 @@ func Start(dataDir, listen string, set *keys.Set, log *slog.Logger) (*Server, er
 	logger := &serverLog{log: log.With("part", "nats"), fatal: make(chan string, 1)}
 	s.SetLogger(logger, false, false)
 	s.Start() // Returns when the store is recovered, however long that takes.
-	embedded := &Server{s}
+	embedded := &Server{server: s}
 	select {
 	case cause := <-logger.fatal:
 		embedded.Stop()
@@ -46,8 +50,18 @@ func Start(dataDir, listen string, set *keys.Set, log *slog.Logger) (*Server, er
 		embedded.Stop()
 		return nil, errors.New("the NATS server did not start within a minute")
 	}
+	if embedded.service, err = s.LookupAccount("SERVICE"); err != nil {
+		embedded.Stop()
+		return nil, fmt.Errorf("accounts.conf has no account SERVICE: %w", err)
+	}
 	return embedded, nil
 }
+
+// InProcessConn implements stream.Local.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.server.InProcessConn() }
+
+// Alone implements stream.Local.
+func (s *Server) Alone() bool { return s.service.NumLocalConnections() == 1 }
 
 func embeddedOptions(dataDir, listen string, set *keys.Set) (*server.Options, error) {
 	if err := WriteConfig(dataDir, set); err != nil {

@@ -32,6 +32,7 @@ const (
 // one round share the next. A lone entry is sent at once.
 type committer struct {
 	stream stream.Stream
+	echo   echo
 
 	mu      sync.Mutex
 	waiting []*write
@@ -79,7 +80,7 @@ func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
 
 func (c *committer) drain(ctx context.Context) {
 	for round := c.take(); len(round) > 0; round = c.take() {
-		batched := c.worthBatching(round)
+		whole, batched := round, c.worthBatching(round)
 		if batched {
 			round = c.sendBatch(ctx, round)
 			if len(round) > 0 {
@@ -90,6 +91,9 @@ func (c *committer) drain(ctx context.Context) {
 			}
 		}
 		c.sendSingly(ctx, round)
+		if c.stream.Alone() {
+			c.echo.add(whole)
+		}
 		if batched {
 			c.linger()
 		}

@@ -60,7 +60,7 @@ func Open(ctx context.Context, conn *nats.Conn, tenant string) (*Log, error) {
 	if fixes := hazards(info.Config, tenant); len(fixes) > 0 {
 		return nil, fmt.Errorf("stream %s: %w; edit it or restore it to %s", s.Name, ErrUnsafe, strings.Join(fixes, ", "))
 	}
-	return &Log{direct: info.Config.AllowDirect, stream: s, committer: committer{stream: s}}, nil
+	return &Log{direct: info.Config.AllowDirect, stream: s, committer: committer{stream: s, echo: echo{more: make(chan struct{}, 1)}}}, nil
 }
 
 // hazards lists the settings that a stream must be given before it may hold a log.

@@ -65,7 +65,7 @@ func (t *Tenant) tail(ctx context.Context) error {
 		return err
 	}
 	t.goLiveAt(end)
-	return t.log.Follow(ctx, t.Position(), func(chunk []events.Stored) error {
+	return t.log.Tail(ctx, t.Position(), func(chunk []events.Stored) error {
 		err := t.absorb(ctx, chunk)
 		t.goLiveAt(end)
 		return err

@@ -4,8 +4,22 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
+
+// Local is a server in this process that can say who else is there.
+type Local interface {
+	nats.InProcessConnProvider
+	// Alone reports that only one connection can reach the streams.
+	Alone() bool
+}
+
+// Alone reports that, at this moment, no other connection can write to the stream. False proves nothing.
+func (s Stream) Alone() bool {
+	server, local := s.Conn.Opts.InProcessServer.(Local)
+	return local && server.Alone()
+}
 
 // LastIs reports, more cheaply than Last, that a subject's last message is
 // at seq. False proves nothing. It asks by direct get, and so only a server in this
