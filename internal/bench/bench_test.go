@@ -1,6 +1,7 @@
 package bench_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -8,11 +9,16 @@ import (
 	"countersign.example/countersign/internal/pool"
 )
 
-// BenchmarkJob is the main job under the profilers of go test.
+// BenchmarkJob puts the main job under the profilers of go test; give it -benchtime 20000x.
 func BenchmarkJob(b *testing.B) {
-	pool.Tune()
-	b.ReportAllocs()
-	if _, err := bench.Throwaway(b.Context(), os.TempDir(), 1, bench.Load{Callers: 256, Operations: b.N, ActionBytes: 500}); err != nil {
-		b.Fatal(err)
+	for _, tenants := range []int{1, 100} {
+		b.Run(fmt.Sprint("tenants=", tenants), func(b *testing.B) {
+			pool.Tune()
+			result, err := bench.Throwaway(b.Context(), os.TempDir(), tenants, bench.Load{Callers: 256, Operations: b.N, ActionBytes: 500})
+			if err != nil {
+				b.Fatal(err)
+			}
+			b.ReportMetric(result.PerSecond, "operations/s")
+		})
 	}
 }

@@ -58,7 +58,13 @@ func Start(dataDir, listen string, set *keys.Set, log *slog.Logger) (*Server, er
 }
 
 // InProcessConn implements stream.Local.
-func (s *Server) InProcessConn() (net.Conn, error) { return s.server.InProcessConn() }
+func (s *Server) InProcessConn() (net.Conn, error) {
+	conn, err := s.server.InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	return newSpool(conn), nil
+}
 
 // Alone implements stream.Local.
 func (s *Server) Alone() bool { return s.service.NumLocalConnections() == 1 }

@@ -44,8 +44,8 @@ func (o *Open) Rows(s Selection, after Key) iter.Seq2[Key, projections.Row] {
 }
 
 func (o *Open) next(s Selection, key func(*entry) Key, after Key) []*entry {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	trees := o.trees(s)
 	entries := make([]*entry, 0, stride)
 	for _, t := range trees {
@@ -94,8 +94,8 @@ func (o *Open) Count(s Selection) (rows int, oldest int64) {
 }
 
 func (o *Open) size(s Selection) (rows int) {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	for _, t := range o.trees(s) {
 		rows += t.Len()
 	}

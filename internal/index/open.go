@@ -22,7 +22,8 @@ import (
 type Open struct {
 	tenant string
 
-	mu       sync.RWMutex
+	// Under load, an RWMutex would make each writer wait for readers that wait for a processor.
+	mu       sync.Mutex
 	projects map[string]*project
 	position uint64
 	// ahead remembers what was put beyond position, so that the follower does not bring an older row back.
@@ -48,8 +49,8 @@ func NewOpen(tenant string) *Open {
 
 // Position is the log sequence up to which the table is complete.
 func (o *Open) Position() uint64 {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	return o.position
 }
 
@@ -154,9 +155,9 @@ func (o *Open) set(row projections.Row) {
 
 // Get returns an operation's row if it is open.
 func (o *Open) Get(a events.Address) (projections.Row, bool) {
-	o.mu.RLock()
+	o.mu.Lock()
 	e := o.entry(a)
-	o.mu.RUnlock()
+	o.mu.Unlock()
 	if e == nil {
 		return projections.Row{}, false
 	}
@@ -165,14 +166,14 @@ func (o *Open) Get(a events.Address) (projections.Row, bool) {
 
 // Newest is the sequence of the last event known of an open or just finished operation, or zero.
 func (o *Open) Newest(a events.Address) uint64 {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	return o.newest(a)
 }
 
 // Projects lists the projects that have had rows.
 func (o *Open) Projects() []string {
-	o.mu.RLock()
-	defer o.mu.RUnlock()
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	return slices.Sorted(maps.Keys(o.projects))
 }
