@@ -11,6 +11,7 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // costLimit stops an expression whose loops blow up on a large action.
@@ -27,6 +28,21 @@ type Expr struct{ program cel.Program }
 
 // Compile checks an expression that may use the named variables.
 func Compile(source string, variables ...string) (*Expr, error) {
+	key := strings.Join(variables, " ") + ":" + source
+	if known, ok := compiled.Get(key); ok {
+		return known, nil
+	}
+	e, err := compile(source, variables)
+	if err == nil {
+		compiled.Add(key, e)
+	}
+	return e, err
+}
+
+// compiled lets tenants and policy versions share an expression, each of which holds a whole CEL environment.
+var compiled, _ = lru.New[string, *Expr](512) // The only error is for a size that is not positive.
+
+func compile(source string, variables []string) (*Expr, error) {
 	options := []cel.EnvOption{ext.Strings(), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true)}
 	for _, name := range variables {
 		options = append(options, cel.Variable(name, cel.DynType))

@@ -15,12 +15,14 @@ const (
 	mostPercent   = 800
 )
 
+const spareThreads = 4
+
 // Tune gives the process a fixed headroom while its heap is small and a modest
 // share once it is large, unless GOGC is set. Unless GOMAXPROCS is set, it also
-// adds two threads, because one that waits in a short fsync keeps its processor idle.
+// adds threads, because one that waits in a short fsync keeps its processor idle.
 func Tune() {
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareThreads)
 	}
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
