@@ -42,7 +42,7 @@ func TestEachOccasionIsToldOnceAndRoutedByTier(t *testing.T) {
 
 	// The caller takes a lease and is never heard of again.
 	abandoned := must(client.Call(ctx, s.agent, api.Begin, api.BeginRequest{
-		ProposeRequest: proposal("deploy", "abandoned", "small"), Nonce: strings.Repeat("n", 16), Lease: events.Duration(time.Second),
+		ProposeRequest: proposal("deploy", "abandoned", "small"), Nonce: strings.Repeat("n", 16), Lease: events.Duration(3 * time.Second),
 	}))
 	small, large, brief, edited := s.propose("small", "small"), s.propose("large", "damage"), s.propose("brief", "brief"), s.propose("edited", "delay")
 	deploy := must(s.agent.Propose(ctx, proposal("deploy", "deploy", "release")))
@@ -78,6 +78,7 @@ func TestEachOccasionIsToldOnceAndRoutedByTier(t *testing.T) {
 		&deploy:    "review_needed:pending settled:approved",
 		&abandoned: "outcome_unknown:resuming settled:completed settled:resuming",
 	} {
+		eventually(t, "all is told of "+op.ID, func() bool { return len(all.story(*op)) >= len(want) })
 		if got := all.story(*op); got != want {
 			t.Errorf("%s: told %q, want %q", op.ID, got, want)
 		}

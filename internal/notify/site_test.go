@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -200,14 +201,14 @@ func (r *receiver) about(op api.Operation, event channel.Event) (found request) 
 	return found
 }
 
-// story lists, in sorted order, what was delivered about an operation.
+// story lists, in sorted order, what was delivered about an operation. A sender
+// that stops before it reads the answer sends again, under the same ID.
 func (r *receiver) story(op api.Operation) string {
-	var parts []string
+	byID := map[string]string{}
 	for _, got := range r.answered(http.StatusOK) {
 		if got.Data.Handle == op.Handle {
-			parts = append(parts, strings.TrimPrefix(got.Type, events.TypePrefix)+":"+string(got.Data.Status))
+			byID[got.ID] = strings.TrimPrefix(got.Type, events.TypePrefix) + ":" + string(got.Data.Status)
 		}
 	}
-	slices.Sort(parts)
-	return strings.Join(parts, " ")
+	return strings.Join(slices.Sorted(maps.Values(byID)), " ")
 }

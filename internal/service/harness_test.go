@@ -228,6 +228,9 @@ func (w *world) listAll(name string, request api.ListRequest) (ids []string) {
 	w.t.Helper()
 	for {
 		page := do(w, name, api.List, request)
+		if page.Lagging {
+			continue
+		}
 		for _, op := range page.Operations {
 			ids = append(ids, op.ID)
 		}

@@ -80,10 +80,12 @@ func TestErasureCascadesAndStopsAtHolds(t *testing.T) {
 
 func TestTheLifecycleRuleHidesAndPurgesOnSchedule(t *testing.T) {
 	w := start(t, setup{lifecycle: "lifecycle: {erase: purge, deny_export: true}"})
-	for _, id := range []string{"lapses", "held"} {
-		w.propose("flash", id, 1)
-	}
-	do(w, "ops", api.Hold, api.HoldRequest{ReasonRequest: why("held")})
+	do(w, "ops", api.HoldSource, api.HoldSourceRequest{Origin: api.Origin{Subject: "sued"}})
+	do(w, "agent", api.Propose, api.ProposeRequest{Kind: "flash", ID: "held", Action: amount(1), Subjects: []string{"sued"}})
+	w.eventually("its expiry is recorded", func() bool {
+		return do(w, "ops", api.Hold, api.HoldRequest{ReasonRequest: why("held"), Lift: true}).Status == events.StatusExpired
+	})
+	w.propose("flash", "lapses", 1)
 	w.propose("charge", "stays", 1)
 	refused(w, "export_denied", "audit", api.Export, api.HistoryRequest{Ref: ref("stays")})
 	w.eventually("it is purged", func() bool {

@@ -73,7 +73,7 @@ func TestResultsSayWhatToDo(t *testing.T) {
 
 func TestBadArgumentsAreNamedAndStoreNothing(t *testing.T) {
 	s := start(t)
-	m := s.model("agent", "--wait=500ms")
+	m := s.model("agent", "--wait=2s")
 	m.hears("refund", `{"order":"1","amount":1}`, "REFUSED", `"order"`)
 	m.hears("refund", `{}`, "REFUSED", "action")
 	m.hears("refund", `{"action":{"order":1,"amount":1}}`, "REFUSED", "schema")

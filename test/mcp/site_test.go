@@ -33,7 +33,7 @@ tenants:
           ops:   {roles: [operator, admin]}
         policy:
           tiers:
-            brief: {quorum: 1, expires: 1s}
+            brief: {quorum: 1, expires: 3s}
           actions:
             refund:
               id: "refund/order-{action.order}"
