@@ -87,7 +87,7 @@ type Operation struct {
 	Receipt     events.Result  `json:"receipt,omitzero"`
 	Verdict     events.Verdict `json:"verdict,omitzero"`
 	Resolutions []Resolution   `json:"resolutions,omitempty"`
-	// Contradicted is true when a late outcome disagreed with how the effect was settled.
+	// Contradicted is true when a late outcome or verdict disagreed with how the effect was settled.
 	Contradicted bool `json:"contradicted,omitzero"`
 	// Imported says how a receipt from an earlier system was checked.
 	Imported    string    `json:"imported,omitzero"`

@@ -48,6 +48,8 @@ type ReopenRequest struct {
 	Action jsontext.Value `json:"action,omitzero"`
 	events.Grounds
 	ResumeToken string `json:"resume_token,omitzero"`
+	// Requester takes the operation over if its own may no longer request it.
+	Requester string `json:"requester,omitzero"`
 }
 
 // ReopenBlockedRequest reopens blocked operations, of one kind or of all.
@@ -55,6 +57,8 @@ type ReopenBlockedRequest struct {
 	Kind   string `json:"kind,omitzero"`
 	Reason string `json:"reason,omitzero"`
 	Cursor string `json:"cursor,omitzero"`
+	// Requester is as in ReopenRequest.
+	Requester string `json:"requester,omitzero"`
 }
 
 // MaxWait is the longest that one await waits.

@@ -75,6 +75,15 @@ const CommandRoot = "countersign.cmd"
 // MaxRequest is the largest request body, in bytes.
 const MaxRequest = 768 << 10
 
+// RequestLimit is MaxRequest, except that finish takes nearly all that NATS
+// carries: an oversized result is dropped, and its outcome is still stored.
+func RequestLimit(verb string) int {
+	if verb == Finish.Name {
+		return 10 * MaxRequest
+	}
+	return MaxRequest
+}
+
 // Caller is an authenticated principal. It comes from a connection or a token, never from a request.
 type Caller struct {
 	events.Scope

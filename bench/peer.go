@@ -35,7 +35,7 @@ func (c *peerCmd) Run(ctx context.Context, f *flags) error {
 			pg := startPostgres(ctx, wrapper)
 			defer pg.stop()
 			best := bestSetting(ctx, pg)
-			peer := func() bench.Result { return runPeer(ctx, pg, best, 2000) }
+			peer := func() bench.Result { return runPeer(ctx, pg, best, 5000) }
 			ours := func(callers, operations, tenants int) func() bench.Result {
 				return func() bench.Result { return runOurs(ctx, f.Bin, wrapper, callers, operations, tenants) }
 			}

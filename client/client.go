@@ -74,8 +74,8 @@ func Call[Request, Reply any](ctx context.Context, c *Client, verb api.Verb[Requ
 	if err != nil {
 		return reply, &api.Error{Code: api.CodeInvalid, Message: err.Error()}
 	}
-	if len(body) > api.MaxRequest {
-		return reply, &api.Error{Code: api.CodeTooLarge, Message: fmt.Sprintf("the request is over the limit of %d bytes", api.MaxRequest)}
+	if limit := api.RequestLimit(verb.Name); len(body) > limit {
+		return reply, &api.Error{Code: api.CodeTooLarge, Message: fmt.Sprintf("the request is over the limit of %d bytes", limit)}
 	}
 	data, err := c.send(ctx, verb.Name, body)
 	if err != nil {

@@ -69,7 +69,7 @@ func (c *Client) Do(ctx context.Context, request api.BeginRequest, run func(cont
 			return op, nil
 		case op.Next == api.NextStop:
 			return op, errors.Join(ErrStopped, runErr)
-		case op.Next == api.NextVerify && op.Verdict.Answer != "":
+		case op.Next == api.NextVerify && (op.Verdict.Answer != "" || op.Settled):
 			return op, ErrUnknownOutcome
 		}
 		if c.onWait != nil && op.Advice != told {

@@ -152,6 +152,8 @@ type Reconciled struct {
 type Prechecked struct {
 	Version int     `json:"version"`
 	Verdict Verdict `json:"verdict"`
+	// About is the earlier version whose effect ID the verdict concerns.
+	About int `json:"about"`
 }
 
 // Resolved is one operator's word on a doubt.

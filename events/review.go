@@ -91,6 +91,8 @@ type Reopened struct {
 	Draft
 	Grounds
 	RetainUntil time.Time `json:"retain_until,omitzero"`
+	// Requester, if set, takes over from one who may no longer request it.
+	Requester string `json:"requester,omitzero"`
 }
 
 // Act is one person's act on one proposal version.

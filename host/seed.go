@@ -96,7 +96,7 @@ func lacking(control *policy.Control, name string, project config.Project) (*pol
 		return &project.Policy, project.PrincipalList()
 	}
 	for _, p := range stored.Principals {
-		if p.Has(policy.RoleAdmin) {
+		if p.Has(policy.RoleAdmin) && p.Key != "" {
 			return nil, nil
 		}
 	}

@@ -67,8 +67,10 @@ type Effect struct {
 	// Resolutions are the operators' words so far; Attested is set once enough agree.
 	Resolutions []events.Resolved
 	Attested    Attestation
-	// ContradictedAt is when a late outcome disagreed with how the effect was settled.
+	// ContradictedAt is when a late outcome or verdict disagreed with how the effect was settled.
 	ContradictedAt time.Time
+	// QuestionedAt is when the target could not confirm a failure on which a later version rests.
+	QuestionedAt time.Time
 }
 
 // noAttempt stands in for an attempt that does not exist.

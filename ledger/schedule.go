@@ -77,6 +77,9 @@ func (e *Effect) DoubtAt() time.Time {
 	if !e.ContradictedAt.IsZero() {
 		return e.ContradictedAt
 	}
+	if !e.QuestionedAt.IsZero() {
+		return e.QuestionedAt
+	}
 	switch state := e.State(); {
 	case state == InFlight || state == Uncertain:
 		for _, a := range e.Attempts {

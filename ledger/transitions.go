@@ -95,6 +95,19 @@ func (e Effect) withVerdict(v events.Verdict, now time.Time) Effect {
 	return e
 }
 
+// Recheck stores a verdict on an effect that was settled as failed. Present
+// contradicts that, and unknown puts it to the operators again.
+func (e Effect) Recheck(v events.Verdict, now time.Time) Effect {
+	e = e.withVerdict(v, now)
+	e.Resolutions = nil
+	if e.Verified {
+		e.ContradictedAt, e.Attested = now, ""
+	} else {
+		e.QuestionedAt = now
+	}
+	return e
+}
+
 // HasResolution reports whether this operator has already said the same.
 func (e Effect) HasResolution(r events.Resolved) bool {
 	return slices.ContainsFunc(e.Resolutions, func(o events.Resolved) bool { return o.By == r.By && o.Happened == r.Happened })
@@ -125,7 +138,7 @@ func (e Effect) Resolve(r events.Resolved, needed int, now time.Time) (Effect, e
 	if needed > 0 {
 		return e, nil
 	}
-	e.Attested, e.ContradictedAt = AttestedDidNot, time.Time{}
+	e.Attested, e.ContradictedAt, e.QuestionedAt = AttestedDidNot, time.Time{}, time.Time{}
 	if r.Happened {
 		e.Attested = AttestedHappened
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -96,11 +97,16 @@ func (p *Policy) DeriveID(kind string, action jsontext.Value) (string, error) {
 	if k, ok := p.kinds[kind]; ok && k.id == nil {
 		return "", nil
 	}
-	k, vars, err := p.read(kind, action)
-	if err != nil {
-		return "", err
+	k, vars, misfit := p.read(kind, action)
+	if k == nil {
+		return "", misfit
 	}
-	return k.deriveID(vars)
+	// An action that a tighter schema now refuses must still find the operation that it once made.
+	id, err := k.deriveID(vars)
+	if err != nil {
+		return "", cmp.Or(misfit, err)
+	}
+	return id, nil
 }
 
 func (p *Policy) read(name string, action jsontext.Value) (*kind, expr.Vars, error) {

@@ -46,8 +46,10 @@ type Version struct {
 	Denial     events.Denied
 	ApprovedAt time.Time
 	Prechecked bool
-	Check      Check
-	Effect     ledger.Effect
+	// WaivedFor is the later version that may run on the operators' word that this one did not happen.
+	WaivedFor int
+	Check     Check
+	Effect    ledger.Effect
 }
 
 // Voters are those who approved the version.

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"slices"
 	"time"
 
 	"countersign.example/countersign/events"
@@ -36,6 +37,9 @@ func (o Operation) stepLedger(event events.Event, now time.Time) (next Operation
 		return o, true, err
 	}
 	next, v = o.forked(version)
+	if !v.Effect.QuestionedAt.IsZero() && effect.QuestionedAt.IsZero() {
+		v.WaivedFor = len(o.Versions)
+	}
 	v.Effect = effect
 	if version < len(o.Versions) && v.Effect.State() == ledger.Succeeded && next.deniable() {
 		// A late success of an earlier version makes the current one a repeat.
@@ -118,6 +122,15 @@ func (o Operation) Resolve(r events.Resolved, now time.Time) (events.Event, erro
 		return nil, nil
 	}
 	return o.decide(r, now)
+}
+
+// Superseded reports whether the effect ID is that of a version which provably
+// had no effect, while a later one had.
+func (o Operation) Superseded(effectID events.Digest) bool {
+	done, happened := o.Succeeded()
+	return happened && slices.ContainsFunc(o.Versions[:done.Version-1], func(v Version) bool {
+		return v.EffectID == effectID && v.Effect.DoubtAt().IsZero()
+	})
 }
 
 // Presence answers whether the operation took effect, from the ledger alone.

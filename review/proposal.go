@@ -91,7 +91,7 @@ func (o Operation) edited(e events.Edited, now time.Time) (Operation, error) {
 	switch {
 	case old.Effect.State() != ledger.Unstarted:
 		return o, ErrDispatched
-	case e.Terms.Policy != old.Terms.Policy:
+	case e.Terms.Policy.Version != old.Terms.Policy.Version: // The digest also covers the tier, which an edit can raise.
 		return o, ErrBlocked
 	}
 	editors := append(slices.Clip(old.Editors), e.By)
@@ -150,13 +150,17 @@ func (o Operation) reopened(r events.Reopened, now time.Time) (Operation, error)
 	if r.ActionDigest != old.ActionDigest && r.By != o.Requester {
 		editors = append(slices.Clip(editors), r.By)
 	}
+	if r.Requester != "" {
+		// The action is still the first requester's work, which it must not come to approve.
+		editors, o.Requester = append([]string{o.Requester}, editors...), r.Requester
+	}
 	return o.withNewVersion(Version{Draft: r.Draft, Grounds: r.Grounds, Editors: editors}, now)
 }
 
 // Import records a receipt from an earlier system. It completes a matching
 // operation that has yet to run, and changes no other.
 func (o Operation) Import(i events.Imported, now time.Time) (events.Event, error) {
-	if o.Exists() && o.Status != events.StatusQuarantined && !o.Waiting() {
+	if o.Exists() && o.Status != events.StatusQuarantined && !o.mayYetRun(now) {
 		return nil, nil
 	}
 	return o.decide(i, now)
@@ -168,9 +172,12 @@ func (o Operation) imported(i events.Imported, now time.Time) (Operation, error)
 		o.ID, o.Kind, o.CreatedAt, o.RetainUntil = i.ID, i.Kind, now, i.RetainUntil
 		draft := o.NextDraft(o.Address.Scope, i.ID, events.Draft{By: i.By, ActionDigest: i.ActionDigest})
 		o.Versions = []Version{{Draft: draft, CreatedAt: now}}
-	case !o.Waiting() || !o.Matches(i.Kind, i.ActionDigest):
+	case !o.mayYetRun(now) || !o.Matches(i.Kind, i.ActionDigest):
 		return o, ErrConflict
 	}
 	o.Imported = &i
 	return o, nil
 }
+
+// mayYetRun is true of an operation that has had no effect and waits, or could be reopened.
+func (o Operation) mayYetRun(now time.Time) bool { return o.Waiting() || o.Reopenable(now) == nil }

@@ -58,9 +58,23 @@ func (o Operation) PresenceAfter(r events.Recovery) events.Answer {
 	return events.Unknown
 }
 
+// Unaccounted reports that the operation was open when the log lost events, and
+// that nobody has yet said whether it ran then. Ending it does not change that.
+func (o Operation) Unaccounted(r events.Recovery) bool {
+	wasOpen := o.OpenedSeq != 0 && o.OpenedSeq < r.Seq && (o.deniable() || o.Head.Seq > r.Seq)
+	return wasOpen && o.Current().Check.Cleared != r.Seq && o.Presence() == events.Absent
+}
+
 // AskCheck is what an executor stores in place of the intent of a held operation, if anything.
 func (o Operation) AskCheck(r events.Recovery, now time.Time) (events.Event, error) {
-	if o.HeldBy(r) != HeldUnchecked || o.Current().Check.Asked == r.Seq {
+	if o.HeldBy(r) != HeldUnchecked {
+		return nil, nil
+	}
+	return o.askCheck(r, now)
+}
+
+func (o Operation) askCheck(r events.Recovery, now time.Time) (events.Event, error) {
+	if o.Current().Check.Asked == r.Seq {
 		return nil, nil
 	}
 	return o.decide(events.CheckAsked{Version: len(o.Versions), Recovery: r.Seq}, now)

@@ -26,7 +26,7 @@ func (o Operation) Apply(r events.Record) (Operation, error) {
 	}
 	o.Address, o.Revision, o.UpdatedAt = r.Address, r.Revision, r.Time
 	o.Status = o.status()
-	return o.StoredAt(r.Event, r.Link), nil
+	return o.withoutIdleQuestions().StoredAt(r.Event, r.Link), nil
 }
 
 // StoredAt completes the state after an event, once its place in the stream is known.
@@ -98,7 +98,7 @@ func (o Operation) stepReview(event events.Event, now time.Time) (Operation, err
 	case events.Denied:
 		return o.denied(e)
 	case events.Prechecked:
-		return o.prechecked(e)
+		return o.prechecked(e, now)
 	case events.Released, events.CheckAsked, events.Checked:
 		return o.stepRecovery(e, now)
 	case events.Intent:

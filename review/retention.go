@@ -109,11 +109,12 @@ func (o Operation) Purgeable(now time.Time) error {
 }
 
 // Mark gives the purge marker for the stored messages that are to be erased.
-func (o Operation) Mark(by string, stored []events.Link, now time.Time) (events.Event, error) {
+func (o Operation) Mark(by string, stored []events.Link, r events.Recovery, now time.Time) (events.Event, error) {
 	if o.Purge != nil {
 		return nil, nil
 	}
-	marker := events.Purged{By: by, LastRevision: o.Revision, Dispatched: o.Dispatched(), Erased: stored}
+	marker := events.Purged{By: by, LastRevision: o.Revision, Erased: stored}
+	marker.Dispatched = o.Dispatched() || o.Unaccounted(r)
 	for _, v := range o.Versions {
 		marker.EffectIDs = append(marker.EffectIDs, v.EffectID)
 	}

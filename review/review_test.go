@@ -87,6 +87,8 @@ func TestLedger(t *testing.T) {
 	two := propose("1", 0, func(p *events.Proposed) { p.Terms.Resolvers = 2 })
 	lateSuccess := finishAttempt(1, 1, events.Result{Outcome: events.Succeeded})
 	const resuming, completed, failed = events.StatusResuming, events.StatusCompleted, events.StatusExecutionFailed
+	unsure := precheck(events.Unknown)
+	questioned := history{allowed, begin, refused, reopen(1, 0), quiet, unsure}
 	run(t, []scenario{
 		{name: "no authority, no intent", given: history{allowed}, when: func(s *story) (events.Event, error) {
 			event, err := s.op.Begin(events.Intent{LeaseUntil: s.now.Add(lease)}, s.now)
@@ -134,8 +136,15 @@ func TestLedger(t *testing.T) {
 		{name: "a late success blocks the next version", given: history{allowed, begin, quiet, resolve("ops", false), reopen(1, 0)}, when: lateSuccess, then: events.StatusBlocked, doubt: true},
 		{name: "a doubt does not reopen", given: history{allowed, begin, unknown}, when: reopen(1, 0), refused: review.ErrNotReopenable, doubt: true},
 		{name: "an earlier version is checked first", given: history{allowed, begin, refused, reopen(1, 0)}, when: begin, refused: review.ErrUnchecked},
-		{name: "an unknown check clears nothing", given: history{allowed, begin, refused, reopen(1, 0), quiet}, when: precheck(events.Unknown)},
-		{name: "a present check blocks", given: history{allowed, begin, refused, reopen(1, 0)}, when: precheck(events.Present), then: events.StatusBlocked},
+		{name: "an unknown check is a doubt", given: questioned[:5], when: unsure, then: events.StatusApproved, doubt: true},
+		{name: "an unknown check clears nothing", given: questioned, when: begin, refused: review.ErrUnchecked, doubt: true},
+		{name: "the same unknown adds nothing", given: questioned, when: unsure, doubt: true},
+		{name: "a later absent ends that doubt", given: questioned, when: precheck(events.Absent), then: events.StatusApproved},
+		{name: "so does a cancel", given: questioned, when: cancel, then: events.StatusCanceled},
+		{name: "did not lets the next version run", given: append(questioned[:6:6], resolve("ops", false)), when: begin, then: resuming},
+		{name: "happened blocks it", given: questioned, when: resolve("ops", true), then: events.StatusBlocked},
+		{name: "a present check blocks", given: questioned[:4], when: precheck(events.Present), then: events.StatusBlocked, doubt: true},
+		{name: "a present check is never forgotten", given: append(questioned[:4:4], precheck(events.Present)), when: reopen(2, 0), refused: review.ErrNotReopenable, doubt: true},
 		{name: "an absent check clears", given: history{allowed, begin, refused, reopen(1, 0), quiet, precheck(events.Absent)}, when: begin, then: resuming},
 	})
 }

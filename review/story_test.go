@@ -111,7 +111,7 @@ func cancel(s *story) (events.Event, error) {
 	return s.op.Cancel(events.Act{Version: len(s.op.Versions), By: "agent"}, s.now)
 }
 
-func tick(s *story) (events.Event, error) { return s.op.Tick(s.now) }
+func tick(s *story) (events.Event, error) { return s.op.Tick(events.Recovery{}, s.now) }
 
 func deny(s *story) (events.Event, error) {
 	return s.op.Deny(events.Denied{Cause: events.CausePolicyReplaced}, s.now)
@@ -179,4 +179,4 @@ func remove(erasure bool) move {
 	}
 }
 
-func purge(s *story) (events.Event, error) { return s.op.Mark("ops", nil, s.now) }
+func purge(s *story) (events.Event, error) { return s.op.Mark("ops", nil, events.Recovery{}, s.now) }

@@ -143,11 +143,14 @@ func (o Operation) canceled(c events.Canceled) (Operation, error) {
 }
 
 // Tick gives the expiry or escalation that is due, if one is.
-func (o Operation) Tick(now time.Time) (events.Event, error) {
+// What may have run in a lost part of the log is first put to its target.
+func (o Operation) Tick(r events.Recovery, now time.Time) (events.Event, error) {
 	v := o.Current()
 	switch at := o.timerAt(); {
 	case at.IsZero() || now.Before(at):
 		return nil, nil
+	case !now.Before(v.Terms.ExpiresAt) && o.Unaccounted(r):
+		return o.askCheck(r, now)
 	case !now.Before(v.Terms.ExpiresAt):
 		return o.decide(events.Expired{Version: v.Version}, now)
 	}

@@ -120,12 +120,13 @@ func (c *cancelCmd) Run(ctx context.Context, g *Globals) error {
 }
 
 type reopenCmd struct {
-	ID      string `arg:"" optional:"" help:"The operation's id."`
-	Version int    `help:"The version that the new one replaces."`
-	Action  string `help:"A new action; the default is the last one." placeholder:"JSON"`
-	Blocked bool   `help:"Reopen every blocked operation instead."`
-	Kind    string `help:"With --blocked, only this kind."`
-	Reason  string `help:"Why, for the record."`
+	ID        string `arg:"" optional:"" help:"The operation's id."`
+	Version   int    `help:"The version that the new one replaces."`
+	Action    string `help:"A new action; the default is the last one." placeholder:"JSON"`
+	Blocked   bool   `help:"Reopen every blocked operation instead."`
+	Kind      string `help:"With --blocked, only this kind."`
+	Reason    string `help:"Why, for the record."`
+	Requester string `help:"Who takes over where the requester may no longer request it."`
 	groundsFlags
 	tokenFlag
 }
@@ -138,7 +139,8 @@ func (c *reopenCmd) Run(ctx context.Context, g *Globals) error {
 		return g.session(func(s session) error { return c.reopenBlocked(ctx, s) })
 	}
 	request := api.ReopenRequest{
-		ActRequest: api.ActRequest{Ref: api.Ref{ID: c.ID}, Version: c.Version, Reason: c.Reason}, ResumeToken: c.ResumeToken,
+		ActRequest:  api.ActRequest{Ref: api.Ref{ID: c.ID}, Version: c.Version, Reason: c.Reason},
+		ResumeToken: c.ResumeToken, Requester: c.Requester,
 	}
 	var actionErr, groundsErr error
 	request.Action, actionErr = g.readJSON("--action", c.Action)
@@ -151,7 +153,7 @@ func (c *reopenCmd) Run(ctx context.Context, g *Globals) error {
 
 func (c *reopenCmd) reopenBlocked(ctx context.Context, s session) error {
 	var all api.Batch
-	for request := (api.ReopenBlockedRequest{Kind: c.Kind, Reason: c.Reason}); ; {
+	for request := (api.ReopenBlockedRequest{Kind: c.Kind, Reason: c.Reason, Requester: c.Requester}); ; {
 		batch, err := call(ctx, s, api.ReopenBlocked, request)
 		if err != nil {
 			return err

@@ -71,7 +71,7 @@ func command(s *service.Service, r *http.Request) ([]byte, *api.Error) {
 		return nil, &api.Error{Code: api.CodeForbidden, Message: "a token cannot sign in to the inbox; use `countersign link` with the principal's key"}
 	}
 	// The one byte more lets the service refuse an oversized request in its own words.
-	body, err := io.ReadAll(io.LimitReader(r.Body, api.MaxRequest+1))
+	body, err := io.ReadAll(io.LimitReader(r.Body, int64(api.RequestLimit(verb))+1))
 	if err != nil {
 		return nil, &api.Error{Code: api.CodeInvalid, Message: "the request's body was cut short; send it again"}
 	}

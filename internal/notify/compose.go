@@ -71,7 +71,7 @@ func (r *route) aboutEvent(ctx context.Context, record events.Record) (*channel.
 	switch {
 	case hidden(head) || hidden(after):
 		return nil, nil
-	case event == channel.Settled && !settles(before, after):
+	case event == channel.Settled && !r.settles(before, after):
 		return nil, nil
 	case event != channel.Settled && movedOn && r.store.Now().Sub(record.Time) > staleCall:
 		return nil, nil
@@ -80,8 +80,9 @@ func (r *route) aboutEvent(ctx context.Context, record events.Record) (*channel.
 }
 
 // settles reports whether a step ended an await, or changed what one would answer.
-func settles(before, after review.Operation) bool {
-	was, is := service.Brief(before, before.UpdatedAt), service.Brief(after, after.UpdatedAt)
+func (r *route) settles(before, after review.Operation) bool {
+	recovery := r.tenant.Recovery(after.Address)
+	was, is := service.Brief(before, recovery, before.UpdatedAt), service.Brief(after, recovery, after.UpdatedAt)
 	if is.Next == api.NextRun {
 		// A retry that falls due is no news to a caller who is at work.
 		return after.Status == events.StatusApproved && was.Next != api.NextRun
@@ -98,7 +99,7 @@ func (r *route) aboutDoubt(ctx context.Context, row projections.Row) (*channel.M
 }
 
 func (r *route) message(id events.Digest, event channel.Event, op review.Operation, at time.Time) *channel.Message {
-	b := service.Brief(op, at)
+	b := service.Brief(op, r.tenant.Recovery(op.Address), at)
 	m := &channel.Message{
 		ID: id, Event: event, Time: at, Scope: r.Scope, Handle: b.Handle, URL: r.webURL + "/r/" + r.Tenant + "/" + r.Project + "/" + b.Handle,
 		Kind: b.Kind, Tier: b.Tier, Requester: b.Requester, Version: b.Version, Revision: op.Revision,

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	cloudevent "github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -21,6 +22,7 @@ import (
 	"countersign.example/countersign/internal/store"
 	. "countersign.example/countersign/internal/store/storetest" //nolint:revive,staticcheck // The fixture is this test's vocabulary.
 	"countersign.example/countersign/projections"
+	"countersign.example/countersign/review"
 )
 
 func project(p *Process) (stop func()) {
@@ -175,6 +177,29 @@ func TestAProcessStartsFromTheBucketAndTheLogsEnd(t *testing.T) {
 			t.Errorf("%d rows after %v signature checks", len(got), checks)
 		}
 	})
+}
+
+func TestAPurgeThatOutranTheProjectorLeavesNoOpenRow(t *testing.T) {
+	t.Parallel()
+	p := Start(t, brokertest.Start(t), 1)
+	stop := project(p)
+	address := p.Propose(Reviewed, "a").Address
+	caughtUp(t, p)
+	stop()
+	p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Delete(events.Tombstoned{By: "ops", Erasure: true}, now)
+	})
+	links := Must(p.Links(t.Context(), address))(t)
+	p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Mark("ops", links, events.Recovery{}, now)
+	})
+	if err := p.Erase(t.Context(), []uint64{links[0].Seq, links[1].Seq}); err != nil {
+		t.Fatal(err)
+	}
+	project(p.Another())
+	if keys := content(t, p); len(keys) != 2 || keys["done.billing.tombstoned."+address.Handle] == "" {
+		t.Errorf("the bucket holds %v", keys)
+	}
 }
 
 func TestABucketAheadOfItsLogIsNotBelieved(t *testing.T) {

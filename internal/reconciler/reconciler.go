@@ -61,6 +61,8 @@ func (r *Reconciler) Run(ctx context.Context) error {
 func timerAt(_ *store.Tenant, row projections.Row) int64 { return row.Standing.TimerAt }
 
 func tick(ctx context.Context, job *agenda.Job) error {
-	_, _, err := job.Tenant.Update(ctx, job.Row.Address, review.Operation.Tick)
+	_, _, err := job.Tenant.Update(ctx, job.Row.Address, func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Tick(job.Tenant.Recovery(op.Address), now)
+	})
 	return err
 }

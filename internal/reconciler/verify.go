@@ -75,7 +75,7 @@ func (r *Reconciler) precheck(ctx context.Context, job *agenda.Job, op review.Op
 	var verdicts []events.Verdict
 	askedAt := r.options.Store.Now()
 	for _, v := range op.Unchecked() {
-		verdict, _, err := r.ask(ctx, op, &v)
+		verdict, _, err := r.ask(ctx, op, v)
 		if err != nil {
 			return err
 		}

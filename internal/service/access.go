@@ -155,5 +155,5 @@ func (c *call) change(ctx context.Context, ref api.Ref, permitted permission, de
 	if err != nil {
 		return api.Operation{}, err
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }

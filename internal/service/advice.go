@@ -14,9 +14,10 @@ import (
 const lookAndResolve = " Look for the effect ID at the target, then resolve it."
 
 // advise says what to do next, whether waiting is over, and why. It quotes no user text.
-func advise(op review.Operation, b api.Brief, now time.Time) (next api.Next, settled bool, advice string) {
+func advise(op review.Operation, b api.Brief, recovery events.Recovery, now time.Time) (next api.Next, settled bool, advice string) {
 	v, due := op.Current(), op.NextAttemptAt()
 	callerIsDue := v.Terms.RunBy == events.RunByCaller && !due.IsZero() && !now.Before(due)
+	ended := b.Status != events.StatusApproved && b.Status != events.StatusResuming
 	switch {
 	case b.Status == events.StatusQuarantined:
 		return api.NextVerify, true, "Its history does not verify, so whether it ran is unknown. Check the target, then close it."
@@ -24,12 +25,18 @@ func advise(op review.Operation, b api.Brief, now time.Time) (next api.Next, set
 		return adviseOnSuccess(op, b)
 	case b.Status.InReview():
 		return api.NextWait, false, fmt.Sprintf("Waiting for review: %d of %d approvals.", b.Approvals, b.Quorum)
-	case b.Status != events.StatusApproved && b.Status != events.StatusResuming:
+	case ended && op.Tombstone == nil && op.Unaccounted(recovery):
+		return api.NextVerify, !op.Waiting() || v.Check.Verdict.Answer != "",
+			"It was open when the log lost events, so it may have run. Do not retry; look for the effect ID at the target."
+	case ended:
 		return api.NextStop, true, ending(op, b.Status)
 	case op.AwaitsCheck():
 		return api.NextWait, false, "The log has lost events, so the target is being asked whether this already ran."
 	case callerIsDue && now.Before(v.Terms.ExpiresAt):
 		return api.NextRun, true, "Approved. The caller runs it with begin."
+	case b.Status == events.StatusApproved && !b.UnknownSince.IsZero():
+		return api.NextWait, false, "Approved, but the target cannot say whether an earlier version took effect. Look for " +
+			string(telling(op).EffectID) + " there, then resolve it."
 	case b.Status == events.StatusApproved:
 		return api.NextWait, false, "Approved, and waiting to be dispatched."
 	case v.Effect.State() == ledger.Retrying:
@@ -58,7 +65,7 @@ func advise(op review.Operation, b api.Brief, now time.Time) (next api.Next, set
 func adviseOnSuccess(op review.Operation, b api.Brief) (next api.Next, settled bool, advice string) {
 	switch effect := telling(op).Effect; {
 	case !effect.ContradictedAt.IsZero():
-		return api.NextVerify, true, "A late outcome contradicts how this was settled." + lookAndResolve
+		return api.NextVerify, true, "A late outcome or verdict contradicts how this was settled." + lookAndResolve
 	case !b.UnknownSince.IsZero():
 		return api.NextVerify, true, "It was reported done, but the target does not confirm it. Do not retry." + lookAndResolve
 	case effect.Confirming():
@@ -85,6 +92,8 @@ func ending(op review.Operation, status events.Status) string {
 		return "It expired before it ran." + again
 	case op.RanUnrecorded && status == events.StatusBlocked:
 		return "Another version of it took effect in a part of the log that was lost. Do not retry."
+	case status == events.StatusBlocked && v.Denial.Cause == events.CauseRequesterIneligible:
+		return "Blocked: " + causeText(v.Denial) + ". An operator can reopen it for another requester."
 	case status == events.StatusBlocked:
 		return "Blocked: " + causeText(v.Denial) + "." + again
 	case status == events.StatusTombstoned:

@@ -30,9 +30,9 @@ func (c *call) await(ctx context.Context, r api.AwaitRequest) (api.Operation, er
 	for woken, last := false, false; ; woken = true {
 		op, cached := c.tenant.Cached(address)
 		row, open := c.tenant.Row(address)
-		known, b := cached && c.reads(op), brief(op, c.Now())
+		known, b := cached && c.reads(op), c.brief(op)
 		if known && woken && b.Confirmed && b.Verified {
-			return render(op, c.Now()), nil
+			return c.render(op), nil
 		}
 		if last || b.Settled || !known || !open || row.Seq != op.Head.Seq {
 			reply, err := c.get(ctx, api.Ref{Handle: address.Handle})

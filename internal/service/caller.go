@@ -104,7 +104,7 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 	v, separation := op.Current(), c.project.Policy.Separation
 	switch due := op.NextAttemptAt(); {
 	case op.Waiting() && !now.Before(v.Terms.ExpiresAt):
-		return op.Tick(now)
+		return op.Tick(c.project.Recovery, now)
 	case due.IsZero() || now.Before(due):
 		return nil, nil
 	case slices.Contains(v.Voters(), c.caller.Name) && !separation.ApproverMayExecute:
@@ -148,7 +148,7 @@ func (c *call) step(ctx context.Context, op review.Operation, nonce events.Diges
 		case err != nil:
 			return api.Step{}, err
 		case class == "":
-			step := render(op, c.Now())
+			step := c.render(op)
 			step.Next, step.Advice = api.NextRun, "Make the call now, once, and report its outcome with finish."
 			return step, nil
 		case stored: // Only then is it certain that the caller was never told to run.
@@ -158,7 +158,7 @@ func (c *call) step(ctx context.Context, op review.Operation, nonce events.Diges
 			}
 		}
 	}
-	step := render(op, c.Now())
+	step := c.render(op)
 	switch {
 	case step.Next == api.NextRun && step.UnknownSince.IsZero():
 		step.Next, step.Settled, step.Advice = api.NextWait, false, "Approved, but dispatch is held back. Ask again shortly."
@@ -216,11 +216,11 @@ func (c *call) finish(ctx context.Context, r api.FinishRequest) (api.Operation, 
 	}
 	// The caller may have lost the right to read, so it is shown nothing newer than its own attempt.
 	if attempt, _ := c.attemptWith(op, nonce); attempt.Version < len(op.Versions) || op.Tombstone != nil {
-		b := brief(op, c.Now())
+		b := c.brief(op)
 		b.Summary = ""
 		return api.Operation{Brief: b}, nil
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 func (c *call) report(ctx context.Context, ref api.Ref, nonce, effectID events.Digest, result events.Result) (review.Operation, error) {

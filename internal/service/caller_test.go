@@ -184,10 +184,10 @@ func TestDoubtsEndByAVerifierOrAPerson(t *testing.T) {
 	word := func(id string, happened bool) api.ResolveRequest {
 		return api.ResolveRequest{ActRequest: api.ActRequest{Ref: ref(id), Reason: "looked"}, Happened: &happened, Evidence: "ticket 1"}
 	}
-	crashed := do(w, "agent", api.Begin, beginning("deploy", "paid", time.Second))
+	crashed := do(w, "agent", api.Begin, beginning("deploy", "paid", 3*time.Second))
 	must(w.pay(w.ctx, client.Attempt{Action: crashed.Action, EffectID: crashed.EffectID}))
-	unpaid := do(w, "both", api.Begin, beginning("deploy", "unpaid", time.Second))
-	do(w, "agent", api.Begin, beginning("mail", "blind", time.Second))
+	unpaid := do(w, "both", api.Begin, beginning("deploy", "unpaid", 3*time.Second))
+	do(w, "agent", api.Begin, beginning("mail", "blind", 3*time.Second))
 	equal(t, "verified after the crash", w.settles("paid", events.StatusCompleted).Verified, true)
 	equal(t, "with no verifier", w.settles("blind", events.StatusResuming).Next, api.NextVerify)
 	equal(t, "absent", must(w.as("ops").Await(w.ctx, "unpaid")).Verdict.Answer, events.Absent)
@@ -206,7 +206,9 @@ func TestDoubtsEndByAVerifierOrAPerson(t *testing.T) {
 	must(w.pay(w.ctx, client.Attempt{Action: unpaid.Action, EffectID: unpaid.EffectID}))
 	do(w, "ops", api.Reopen, api.ReopenRequest{ActRequest: act("unpaid", 1)})
 	op, err := w.as("both").Do(w.ctx, beginning("deploy", "unpaid", 0), w.pay)
-	equal(t, "stopped", errors.Is(err, client.ErrStopped) && op.Blocked.Cause == events.CauseAlreadyHappened, true)
+	equal(t, "stopped", errors.Is(err, client.ErrUnknownOutcome) && op.Blocked.Cause == events.CauseAlreadyHappened && op.Contradicted, true)
+	equal(t, "after the check", lookup("unpaid"), events.Present)
+	refused(w, "not_reopenable", "ops", api.Reopen, api.ReopenRequest{ActRequest: act("unpaid", 2)})
 	w.effects(2)
 }
 
@@ -238,16 +240,18 @@ func TestImportedWorkIsNotDoneAgain(t *testing.T) {
 		return fmt.Appendf(nil, `{"hmac":"%x",%s`, mac.Sum(nil), body[1:])
 	}
 	w.propose("refund", "open", 4200)
+	w.propose("refund", "canceled", 4200)
+	do(w, "agent", api.Cancel, act("canceled", 1))
 	request := api.ImportRequest{Key: key, Lines: []jsontext.Value{
 		line("acme/billing", "old"), line("acme/billing", "open"), line("acme/other", "far"),
-		bytes.Replace(line("acme/billing", "real"), []byte("real"), []byte("fake"), 1),
+		bytes.Replace(line("acme/billing", "real"), []byte("real"), []byte("fake"), 1), line("acme/billing", "canceled"),
 	}}
 	refused(w, api.CodeForbidden, "agent", api.Import, request)
-	for _, want := range []string{"2 1 0 4", "0 1 2 4"} {
+	for _, want := range []string{"3 1 0 4", "0 1 3 4"} {
 		r := do(w, "ops", api.Import, request)
 		equal(t, "imported, foreign, finished and the refused line", fmt.Sprint(r.Imported, r.Foreign, r.Finished, r.Refused[0].Line), want)
 	}
-	for _, id := range []string{"old", "open"} {
+	for _, id := range []string{"old", "open", "canceled"} {
 		op := w.propose("refund", id, 4200)
 		equal(t, id, fmt.Sprint(op.Next, " ", op.Imported, " ", op.Verified, " ", op.Receipt.Fields), `skip hmac-sha256 false {"n":1}`)
 	}

@@ -41,9 +41,11 @@ func (c *call) preview(event events.Event) (*policy.Control, error) {
 		return nil, refuse(api.CodeInvalid, "%v", err)
 	}
 	principals := slices.Collect(maps.Values(after.Project(c.caller.Project).Principals))
-	admin := slices.ContainsFunc(principals, func(p policy.Principal) bool { return p.Has(policy.RoleAdmin) })
+	admin := slices.ContainsFunc(principals, func(p policy.Principal) bool {
+		return p.Has(policy.RoleAdmin) && (p.Key != "" || p.Name == c.caller.Name)
+	})
 	if !admin && c.Gate.Outside == nil && c.who.Has(policy.RoleAdmin) {
-		return nil, refuse("last_admin", "the project would have no admin; add another first")
+		return nil, refuse("last_admin", "the project would have no admin with credentials; first add one with `principal add`")
 	}
 	return after, nil
 }
@@ -95,7 +97,10 @@ func (c *call) addPrincipal(ctx context.Context, p events.Principal) (api.Change
 			return nil, refuse(api.CodeConflict, "that principal was revoked, and its name cannot be used again")
 		case exists && old.Key != "" && old.Key != p.Key:
 			return nil, refuse(api.CodeConflict, "that principal exists; change its roles with apply, or revoke it and add another")
-		case exists && len(p.Roles) == 0: // One that apply brought in gets its key.
+		case old.SignsIn(): // Diff refuses the key, and says why.
+		case exists && len(p.Roles) > 0 && !slices.Equal(slices.Sorted(slices.Values(p.Roles)), slices.Sorted(slices.Values(old.Roles))):
+			return nil, refuse(api.CodeConflict, "that principal exists with other roles; change them with apply")
+		case exists: // One that apply brought in gets its key, and nothing else changes.
 			p.Roles, p.Conflicts, p.Disabled = old.Roles, old.Conflicts, old.Disabled
 		case len(p.Roles) == 0:
 			return nil, inMember("roles", errMissing)

@@ -33,7 +33,7 @@ func (c *call) verify(ctx context.Context, ref api.Ref) (api.Operation, error) {
 		return api.Operation{}, err
 	}
 	if _, at := op.Unverified(); at.IsZero() && !op.AwaitsCheck() {
-		return render(op, c.Now()), nil
+		return c.render(op), nil
 	}
 	changed, stop := c.tenant.Watch(op.Address)
 	defer stop()

@@ -85,15 +85,7 @@ func byName(endpoints ...Endpoint) map[string]Endpoint {
 	return named
 }
 
-// lenient lets through what screening will drop or replace.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 func endpoint[Request, Reply any](verb api.Verb[Request, Reply], handle func(*call, context.Context, Request) (Reply, error)) Endpoint {
-	options := json.RejectUnknownMembers(true)
-	if verb.Name == api.Finish.Name {
-		// A malformed result must not cost the outcome that it came with.
-		options = json.JoinOptions(options, lenient)
-	}
 	return Endpoint{
 		Name: verb.Name, Summary: verb.Summary, Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[Reply](),
 		decode: func(body []byte) (any, error) {
@@ -101,7 +93,10 @@ func endpoint[Request, Reply any](verb api.Verb[Request, Reply], handle func(*ca
 			if len(bytes.TrimSpace(body)) == 0 {
 				return request, nil
 			}
-			err := json.Unmarshal(body, &request, options)
+			if verb.Name == api.Finish.Name {
+				return readFinish(body)
+			}
+			err := json.Unmarshal(body, &request, json.RejectUnknownMembers(true))
 			return request, badRequest(err)
 		},
 		handle: func(ctx context.Context, c *call, request any) (any, error) {

@@ -18,13 +18,12 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/screen"
 	"countersign.example/countersign/policy"
-	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
 )
 
 var (
 	errForeign  = errors.New("the line is for another scope")
-	errFinished = errors.New("the operation has already ended or been dispatched")
+	errFinished = errors.New("the operation has been dispatched or deleted")
 )
 
 func (c *call) importJournal(ctx context.Context, r api.ImportRequest) (report api.ImportReport, err error) {
@@ -71,11 +70,10 @@ func (c *call) importLine(ctx context.Context, line jsontext.Value, key []byte) 
 		By: c.caller.Name, ID: r.ID, Kind: r.Kind, ActionDigest: r.ActionDigest, FinishedAt: r.Time,
 		Result: screen.Result(events.Result{Outcome: events.Succeeded, Fields: r.Result}), Verification: "hmac-sha256",
 	}
-	effectID := events.EffectID(c.caller.String(), r.ID, 1)
 	_, stored, err := c.tenant.Update(ctx, address, func(op review.Operation, now time.Time) (events.Event, error) {
 		imported.RetainUntil = c.project.Policy.DefaultRetainUntil(now)
 		return op.Import(imported, now)
-	}, projections.EffectRef(effectID))
+	})
 	if err == nil && !stored {
 		return errFinished
 	}

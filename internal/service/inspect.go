@@ -18,7 +18,7 @@ func (c *call) inspect(ctx context.Context, ref api.Ref) (api.Inspection, error)
 		return api.Inspection{}, err
 	}
 	now, terms := c.Now(), op.Current().Terms
-	out := api.Inspection{Operation: render(op, now), Can: c.openVerbs(op, now)}
+	out := api.Inspection{Operation: c.render(op), Can: c.openVerbs(op, now)}
 	if doubtful, at := op.Doubtful(); !at.IsZero() {
 		out.DoubtVersion, out.Resolvers = doubtful.Version, doubtful.Terms.Resolvers
 	}

@@ -45,7 +45,7 @@ func (c *call) list(ctx context.Context, r api.ListRequest) (api.Page, error) {
 	page := api.Page{Operations: []api.Brief{}, Cursor: found.Next, Lagging: found.Lagging}
 	for _, op := range ops {
 		if c.reads(op) && wanted(op.Standing()) && (!r.Decidable || c.decidable(op, now)) {
-			page.Operations = append(page.Operations, brief(op, now))
+			page.Operations = append(page.Operations, c.brief(op))
 		}
 	}
 	return page, err

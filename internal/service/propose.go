@@ -76,10 +76,10 @@ func (c *call) submit(ctx context.Context, p events.Proposed, tier string) (api.
 	case !c.reads(op):
 		return api.Operation{}, review.ErrConflict
 	case taken:
-		existing := render(op, c.Now())
+		existing := c.render(op)
 		return api.Operation{}, &api.Error{Code: api.CodeConflict, Message: "the id is taken by another action", Existing: &existing}
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 func (c *call) compensate(ctx context.Context, r api.CompensateRequest) (api.Operation, error) {
@@ -97,7 +97,7 @@ func (c *call) compensate(ctx context.Context, r api.CompensateRequest) (api.Ope
 	p := events.Proposed{ID: compensationPrefix + op.ID, Compensates: op.ID, Subjects: op.Subjects}
 	p.Source, p.Correlation = done.Source, done.Correlation
 	if earlier, err := c.load(ctx, api.Ref{ID: p.ID}, (*call).tends); !errors.Is(err, errNotFound) {
-		return render(earlier, c.Now()), err
+		return c.render(earlier), err
 	}
 	kind, action, err := c.project.Policy.Compensate(policy.Done{
 		ID: op.ID, Kind: op.Kind, EffectID: done.EffectID, Action: done.Action, Result: done.Effect.Receipt(),

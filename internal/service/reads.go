@@ -19,7 +19,7 @@ func (c *call) get(ctx context.Context, ref api.Ref) (api.Operation, error) {
 	if err != nil {
 		return api.Operation{}, err
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 func (c *call) history(ctx context.Context, r api.HistoryRequest) (api.Timeline, error) {
@@ -72,7 +72,7 @@ func (c *call) export(ctx context.Context, r api.HistoryRequest) (api.Dossier, e
 		return api.Dossier{}, refuse("export_denied", "the project's lifecycle rule denies export")
 	}
 	timeline, err := c.timeline(ctx, op, r.After)
-	return api.Dossier{Operation: render(op, c.Now()), Timeline: timeline}, err
+	return api.Dossier{Operation: c.render(op), Timeline: timeline}, err
 }
 
 func (c *call) view(ctx context.Context, r api.ViewRequest) (api.SensitiveView, error) {
@@ -125,7 +125,9 @@ func (c *call) lookup(ctx context.Context, r api.LookupRequest) (api.Presence, e
 		}
 		if op.Exists() && (c.readsAll() || c.reads(op)) {
 			p := api.Presence{Answer: op.PresenceAfter(c.project.Recovery), Handle: address.Handle}
-			if c.reads(op) {
+			if op.Superseded(r.EffectID) {
+				p.Answer = events.Absent
+			} else if c.reads(op) {
 				p.Verified, p.Receipt = telling(op).Effect.Verified, receipt(op)
 			}
 			return p, nil

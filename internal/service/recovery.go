@@ -35,7 +35,7 @@ func (c *call) recoveryStatus(ctx context.Context, r api.RecoveryRequest) (api.R
 		hold, check := op.HeldBy(recovery), op.Current().Check
 		// A review that nothing has yet tried to run is not being kept waiting by its check.
 		if hold != review.NotHeld && (hold != review.HeldUnchecked || check.Asked != 0 || !op.Status.InReview()) && c.reads(op) {
-			report.Held = append(report.Held, api.HeldOperation{Brief: brief(op, c.Now()), Hold: string(hold), Check: check.Verdict})
+			report.Held = append(report.Held, api.HeldOperation{Brief: c.brief(op), Hold: string(hold), Check: check.Verdict})
 		}
 	}
 	report.Cursor = page.Next

@@ -10,10 +10,10 @@ import (
 	"countersign.example/countersign/review"
 )
 
-func render(op review.Operation, now time.Time) api.Operation {
+func (c *call) render(op review.Operation) api.Operation {
 	v, effect := op.Current(), &telling(op).Effect
 	out := api.Operation{
-		Brief: brief(op, now), Action: v.Action, ActionDigest: v.ActionDigest, Grounds: v.Grounds, Subjects: op.Subjects,
+		Brief: c.brief(op), Action: v.Action, ActionDigest: v.ActionDigest, Grounds: v.Grounds, Subjects: op.Subjects,
 		Policy: v.Terms.Policy, Rule: v.Terms.Rule, RunBy: v.Terms.RunBy, Reason: cmp.Or(v.Ending.Reason, v.Reason),
 		Blocked: v.Denial, TokenBound: v.TokenDigest != "", Attempts: len(effect.Attempts),
 		Receipt: receipt(op), Verdict: effect.Verdict, Resolutions: effect.Resolutions, Contradicted: !effect.ContradictedAt.IsZero(),
@@ -53,10 +53,12 @@ func receipt(op review.Operation) events.Result {
 	return telling(op).Effect.Receipt()
 }
 
-// Brief is how an operation stood at a time, in the words of every verb. It authorizes nothing.
-func Brief(op review.Operation, at time.Time) api.Brief { return brief(op, at) }
+func (c *call) brief(op review.Operation) api.Brief {
+	return Brief(op, c.tenant.Recovery(op.Address), c.Now())
+}
 
-func brief(op review.Operation, now time.Time) api.Brief {
+// Brief is how an operation stood at a time, in the words of every verb. It authorizes nothing.
+func Brief(op review.Operation, recovery events.Recovery, now time.Time) api.Brief {
 	v, effect := op.Current(), &telling(op).Effect
 	b := api.Brief{
 		ID: op.ID, Handle: op.Address.Handle, Kind: op.Kind, Status: op.Status, Version: v.Version, Summary: v.Summary,
@@ -71,6 +73,6 @@ func brief(op review.Operation, now time.Time) api.Brief {
 		b.UnknownSince = at
 	}
 	b.Confirmed = op.Happened() && !effect.Confirming() && b.UnknownSince.IsZero()
-	b.Next, b.Settled, b.Advice = advise(op, b, now)
+	b.Next, b.Settled, b.Advice = advise(op, b, recovery, now)
 	return b
 }

@@ -77,7 +77,7 @@ func (c *call) purge(ctx context.Context, ref api.Ref) (api.Removal, error) {
 			break
 		}
 		op, _, err = c.update(ctx, ref, (*call).operates, func(op review.Operation, now time.Time) (events.Event, error) {
-			event, err := op.Mark(c.caller.Name, links, now)
+			event, err := op.Mark(c.caller.Name, links, c.project.Recovery, now)
 			switch {
 			case event == nil:
 				return nil, err

@@ -115,8 +115,8 @@ func (s *Service) run(ctx context.Context, caller api.Caller, verb string, size 
 }
 
 func (s *Service) execute(ctx context.Context, caller api.Caller, e Endpoint, size int, read func(Endpoint) (any, error)) (any, error) {
-	if size > api.MaxRequest {
-		return nil, refuse(api.CodeTooLarge, "the request is over the limit of %d bytes", api.MaxRequest)
+	if limit := api.RequestLimit(e.Name); size > limit {
+		return nil, refuse(api.CodeTooLarge, "the request is over the limit of %d bytes", limit)
 	}
 	release, err := s.admission.admit(caller, e.Name, size)
 	if err != nil {

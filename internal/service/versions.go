@@ -35,7 +35,7 @@ func (c *call) edit(ctx context.Context, r api.EditRequest) (api.Operation, erro
 	if err != nil {
 		return api.Operation{}, err
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 var errNotYourAction = refuse(api.CodeInvalid, "only the requester can change the action or its grounds when reopening")
@@ -43,7 +43,7 @@ var errNotYourAction = refuse(api.CodeInvalid, "only the requester can change th
 func (c *call) reopen(ctx context.Context, r api.ReopenRequest) (reply api.Operation, err error) {
 	draft, err := c.readDraft(r.Action, r.ResumeToken, r.Reason)
 	grounds, groundsErr := readGrounds(r.Grounds)
-	if err = cmp.Or(err, groundsErr, checkVersion(r.Version)); err != nil {
+	if err = cmp.Or(err, groundsErr, checkVersion(r.Version), checkLabel("requester", r.Requester)); err != nil {
 		return reply, err
 	}
 	changes := draft.Action != nil || grounds.Presentation != nil || grounds.Evidence != nil || grounds.Source.ID != ""
@@ -57,7 +57,14 @@ func (c *call) reopen(ctx context.Context, r api.ReopenRequest) (reply api.Opera
 			if event, err := op.Reopen(r.Version, next, now); event == nil {
 				return nil, err
 			}
-			judgement, err := j.judge(ctx, op, &next.Draft, c.project.Policy.Floor(old.Terms), now)
+			judged, err := c.takenOver(ctx, op, r.Requester)
+			if err != nil {
+				return nil, err
+			}
+			if judged.Requester != op.Requester {
+				next.Requester = judged.Requester
+			}
+			judgement, err := j.judge(ctx, judged, &next.Draft, c.project.Policy.Floor(old.Terms), now)
 			if err != nil {
 				return nil, err
 			}
@@ -67,6 +74,19 @@ func (c *call) reopen(ctx context.Context, r api.ReopenRequest) (reply api.Opera
 		return err
 	})
 	return reply, err
+}
+
+// takenOver gives the operation to an heir if its own requester may no longer request it.
+func (c *call) takenOver(ctx context.Context, op review.Operation, heir string) (review.Operation, error) {
+	requester, err := c.Gate.Principal(ctx, c.control, c.caller.Scope, op.Requester)
+	switch {
+	case err != nil || c.project.Policy.MayRequest(requester, op.Kind):
+		return op, err
+	case heir == "":
+		return op, refuse(api.CodeDenied, "%s may no longer request it; name a requester who takes it over", op.Requester)
+	}
+	op.Requester = heir
+	return op, nil
 }
 
 func carryOver(next events.Reopened, old *review.Version) events.Reopened {
@@ -102,7 +122,9 @@ func (c *call) reopenBlocked(ctx context.Context, r api.ReopenBlockedRequest) (a
 	for _, op := range ops {
 		if op.Status == events.StatusBlocked && c.manages(op) {
 			ref := api.Ref{ID: op.ID}
-			reopened, err := c.reopen(ctx, api.ReopenRequest{ActRequest: api.ActRequest{Ref: ref, Version: len(op.Versions), Reason: r.Reason}})
+			reopened, err := c.reopen(ctx, api.ReopenRequest{
+				ActRequest: api.ActRequest{Ref: ref, Version: len(op.Versions), Reason: r.Reason}, Requester: r.Requester,
+			})
 			batch.Items = append(batch.Items, c.item(ref, cmp.Or(reopened.Status, op.Status), err))
 		}
 	}

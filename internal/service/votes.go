@@ -99,7 +99,7 @@ func (c *call) vote(ctx context.Context, r api.ActRequest, approves bool) (api.O
 	if stored && !op.Status.InReview() {
 		c.metrics.decisions.WithLabelValues(string(op.Status)).Observe(op.UpdatedAt.Sub(op.Current().CreatedAt).Seconds())
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 func (c *call) claim(ctx context.Context, r api.ActRequest) (api.Operation, error) {
@@ -109,7 +109,7 @@ func (c *call) claim(ctx context.Context, r api.ActRequest) (api.Operation, erro
 	if err != nil {
 		return api.Operation{}, err
 	}
-	return render(op, c.Now()), nil
+	return c.render(op), nil
 }
 
 func (c *call) escalate(ctx context.Context, r api.ActRequest) (api.Operation, error) {

@@ -39,6 +39,11 @@ type controlRead struct {
 // CachedControl returns the control state as last read. It may be stale or empty.
 func (t *Tenant) CachedControl() *policy.Control { return t.control.state.Load().Control }
 
+// Recovery is where an operation's project stands after a loss of events, as last read.
+func (t *Tenant) Recovery(address events.Address) events.Recovery {
+	return t.CachedControl().Project(address.Project).Recovery
+}
+
 // Control returns the control state at the leader's head. Callers share a read that starts after they asked.
 func (t *Tenant) Control(ctx context.Context) (*policy.Control, error) {
 	state, err := t.controlHead(ctx)

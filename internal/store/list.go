@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"iter"
 	"slices"
@@ -55,18 +54,19 @@ type Page struct {
 	Lagging bool
 }
 
-// cursor is a place among the open rows and one among the finished.
+// cursor is a place among the open rows and one among the finished. It is sealed,
+// because it may name an operation that its holder cannot read.
 type cursor struct {
 	Open     index.Key `json:"o"`
 	Finished uint64    `json:"f"`
 }
 
-func parseCursor(text string) (c cursor, err error) {
+func (t *Tenant) parseCursor(text string) (c cursor, err error) {
 	if text == "" {
 		return c, nil
 	}
-	raw, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(raw, &c, json.RejectUnknownMembers(true)) != nil {
+	raw, ok := t.store.options.Keys.Unseal(text)
+	if !ok || json.Unmarshal(raw, &c, json.RejectUnknownMembers(true)) != nil {
 		return c, ErrBadCursor
 	}
 	return c, nil
@@ -77,7 +77,7 @@ func parseCursor(text string) (c cursor, err error) {
 // order in which they finished, so one that finishes during the paging may show
 // twice but is never missed.
 func (t *Tenant) List(ctx context.Context, q ListQuery) (Page, error) {
-	at, err := parseCursor(q.Cursor)
+	at, err := t.parseCursor(q.Cursor)
 	if err != nil {
 		return Page{}, err
 	}
@@ -132,7 +132,7 @@ func (m *merge) fill(ctx context.Context, page *Page) error {
 		wanted := live && (m.query.Match == nil || m.query.Match(row.Standing))
 		if m.budget <= 0 || (wanted && len(page.Rows) == limit) {
 			raw, err := json.Marshal(m.at)
-			page.Next = base64.RawURLEncoding.EncodeToString(raw)
+			page.Next = m.tenant.store.options.Keys.Seal(raw)
 			return err
 		}
 		if wanted {

@@ -228,15 +228,21 @@ func TestAPurgedOperationLoadsFromItsMarker(t *testing.T) {
 			return op.Delete(events.Tombstoned{By: "ops", Erasure: true}, now)
 		})
 		links := Must(p.Links(t.Context(), address))(t)
-		p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) { return op.Mark("ops", links, now) })
+		p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) {
+			return op.Mark("ops", links, events.Recovery{}, now)
+		})
 		for range 2 {
 			if err := p.Erase(t.Context(), []uint64{links[0].Seq, links[1].Seq}); err != nil {
 				t.Fatal(err)
 			}
 		}
 		fresh := p.Another()
-		if op := fresh.Get("a"); op.Purge == nil || !slices.Equal(op.Purge.Erased, links) || len(Must(p.Links(t.Context(), address))(t)) != 1 {
+		if op := fresh.Get("a"); op.Purge == nil || !slices.Equal(op.Purge.Erased, links) {
 			t.Errorf("loaded %+v", op)
+		}
+		junk := publish(t, p, events.Stored{Subject: address.Subject(), Data: []byte("junk")})
+		if left := Must(p.Links(t.Context(), address))(t); len(left) != 1 || left[0].Seq != junk {
+			t.Errorf("a second purge would erase %v, want only the junk at %d", left, junk)
 		}
 		if err := p.Erase(t.Context(), []uint64{1}); err == nil {
 			t.Error("a control event was erased")

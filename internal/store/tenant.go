@@ -130,14 +130,22 @@ func (t *Tenant) check(a events.Address, operation bool) error {
 	return nil
 }
 
-// Links lists every message on an operation's subject, verified or not, oldest first.
+// Links lists the messages on an operation's subject, verified or not, oldest first.
+// It leaves out purge markers, which hold no content and account for earlier gaps.
 func (t *Tenant) Links(ctx context.Context, address events.Address) ([]events.Link, error) {
 	if err := t.check(address, true); err != nil {
 		return nil, err
 	}
+	control, err := t.Control(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var links []events.Link
-	err := t.log.Scan(ctx, address.Subject(), 0, func(s events.Stored) bool {
-		links = append(links, linkOf(s))
+	err = t.log.Scan(ctx, address.Subject(), 0, func(s events.Stored) bool {
+		r, err := t.verify(s, control.Keys)
+		if _, marker := r.Event.(events.Purged); !marker || err != nil {
+			links = append(links, linkOf(s))
+		}
 		return true
 	})
 	return links, err

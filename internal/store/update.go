@@ -73,7 +73,7 @@ func (t *Tenant) commit(ctx context.Context, op review.Operation, r events.Recor
 			return op, err
 		}
 	}
-	r.Filing = events.Filing{Standing: next.Standing(), Refs: slices.Concat(refs, effectRefs(op, r.Event))}
+	r.Filing = events.Filing{Standing: next.Standing(), Refs: slices.Concat(refs, effectRefs(op, next.Current(), r.Event))}
 	if op.Exists() {
 		r.Filing.From = op.Standing().Shelf()
 	}
@@ -87,21 +87,26 @@ func (t *Tenant) commit(ctx context.Context, op review.Operation, r events.Recor
 	return next, nil
 }
 
-// effectRefs files an effect when it is first dispatched, and again with the
-// purge marker, since the intent is then erased and an index may be rebuilt.
-func effectRefs(op review.Operation, event events.Event) []string {
-	var refs []string
+// effectRefs files an effect as soon as it may have happened, and again with the
+// purge marker, since the earlier events are then erased and an index may be rebuilt.
+func effectRefs(op review.Operation, current *review.Version, event events.Event) (refs []string) {
+	var ids []events.Digest
 	switch e := event.(type) {
 	case events.Intent:
 		if e.Attempt == 1 {
-			refs = append(refs, projections.EffectRef(e.EffectID))
+			ids = append(ids, e.EffectID)
 		}
+	case events.Imported, events.Released, events.CheckAsked:
+		ids = append(ids, current.EffectID)
+	case events.Checked:
+		ids = append(ids, events.EffectID(op.Address.String(), op.ID, e.About))
 	case events.Purged:
-		for _, v := range op.Versions {
-			if len(v.Effect.Attempts) > 0 {
-				refs = append(refs, projections.EffectRef(v.EffectID))
-			}
+		if e.Dispatched {
+			ids = e.EffectIDs
 		}
+	}
+	for _, id := range ids {
+		refs = append(refs, projections.EffectRef(id))
 	}
 	return refs
 }

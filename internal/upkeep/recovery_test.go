@@ -115,6 +115,37 @@ func TestARestoreRepeatsNoEffect(t *testing.T) {
 	s.run("audit", "verify", s.path("log"))
 }
 
+func TestWhatExpiresAfterALossIsNotSaidToHaveNeverRun(t *testing.T) {
+	s := start(t, "tiers: {high: {quorum: 1}}", "tiers: {high: {quorum: 1, expires: 6s}}")
+	for _, id := range []string{"ran", "never-ran"} {
+		s.propose("refund", id, 500)
+	}
+	s.propose("wire", "canceled", 5)
+	s.run("backup", s.path("backup"))
+	s.approve("ran", 1)
+	ran := s.await("ran", events.StatusCompleted)
+	s.loseStore()
+	s.run("restore", s.path("backup"))
+	s.Restart()
+	ops := s.Client("ops")
+	for id, want := range map[string]api.Next{"ran": api.NextSkip, "never-ran": api.NextStop} {
+		eventually(t, "the target has spoken of "+id, func() bool { return must(ops.Get(t.Context(), id)).Next == want })
+	}
+	canceled := must(client.Call(t.Context(), ops, api.Cancel, api.ActRequest{Ref: api.Ref{ID: "canceled"}}))
+	if canceled.Next != api.NextVerify {
+		t.Errorf("the advice is %q", canceled.Advice)
+	}
+	s.ops("erase", "--subject", "canceled")
+	s.ops("recovery", "confirm")
+	s.ops("recovery", "end")
+	for effectID, want := range map[events.Digest]events.Answer{ran.EffectID: events.Present, canceled.EffectID: events.Unknown} {
+		if found := must(client.Call(t.Context(), ops, api.Lookup, api.LookupRequest{EffectID: effectID})); found.Answer != want {
+			t.Errorf("the ledger says %s, want %s", found.Answer, want)
+		}
+	}
+	s.effects(map[string]int{"ran": 1, "never-ran": 0})
+}
+
 func TestAnOldCopyOfTheStoreIsNoticed(t *testing.T) {
 	s := start(t)
 	s.propose("refund", "ran", 500)

@@ -72,7 +72,7 @@ func (a *attempt) decide(ctx context.Context, op review.Operation, now time.Time
 		return nil, nil
 	}
 	if op.Waiting() && !now.Before(v.Terms.ExpiresAt) {
-		return op.Tick(now)
+		return op.Tick(a.Tenant.Recovery(op.Address), now)
 	}
 	// The cached control state may let an intent through, since obstacle looks again. It may not deny.
 	ruling, err := a.rule(ctx, a.Tenant.CachedControl(), op)

@@ -79,7 +79,9 @@ func work(p *process) {
 
 func reconcile(p *process) {
 	if s := p.due(func(s events.Standing) int64 { return s.TimerAt }); s != nil {
-		p.update(s, review.Operation.Tick)
+		p.update(s, func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Tick(events.Recovery{}, now)
+	})
 	}
 	s := p.due(func(s events.Standing) int64 { return s.VerifyAt })
 	if s == nil {
@@ -95,7 +97,7 @@ func reconcile(p *process) {
 	}
 	var verdicts []events.Verdict
 	for _, v := range asked.Unchecked() {
-		verdicts = append(verdicts, p.ask(s, &v))
+		verdicts = append(verdicts, p.ask(s, v))
 	}
 	p.update(s, func(op review.Operation, now time.Time) (events.Event, error) {
 		if op.Head != asked.Head {
