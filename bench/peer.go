@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -56,9 +58,16 @@ func (c *peerCmd) Run(ctx context.Context, f *flags) error {
 func (c *peerCmd) compare(what string, figure func(bench.Result) float64, ours, peer func() bench.Result) {
 	var a, b []float64
 	for range c.Rounds {
-		a, b = append(a, figure(ours())), append(b, figure(peer()))
+		a, b = append(a, figure(rested(ours))), append(b, figure(rested(peer)))
 	}
 	report(what, "%12.2f %9.2f %6.2fx", median(a), median(b), median(a)/median(b))
+}
+
+// rested keeps one side from paying for the writes and deletions that the other left behind.
+func rested(run func() bench.Result) bench.Result {
+	syscall.Sync()
+	time.Sleep(2 * time.Second)
+	return run()
 }
 
 func bestSetting(ctx context.Context, pg *postgres) (best peerSetting) {

@@ -70,8 +70,12 @@ func EffectRef(effectID events.Digest) string {
 // NoticeRoot starts the subject of every notice.
 const NoticeRoot = "countersign.notice"
 
-// Notice announces the change as a CloudEvent whose data is the operation's standing.
-func (c Change) Notice() (subject string, body []byte, err error) {
-	body, err = events.Wrap(&events.Record{Address: c.Address, Revision: c.Revision, Time: c.Time}, c.Type, c.Standing)
-	return NoticeRoot + "." + c.Address.Tenant + "." + c.Address.Project + "." + string(c.Type), body, err
+// NoticeSubject is where the change is announced.
+func (c Change) NoticeSubject() string {
+	return NoticeRoot + "." + c.Address.Tenant + "." + c.Address.Project + "." + string(c.Type)
+}
+
+// Notice is the change as a CloudEvent whose data is the operation's standing.
+func (c Change) Notice() ([]byte, error) {
+	return events.Wrap(&events.Record{Address: c.Address, Revision: c.Revision, Time: c.Time}, c.Type, c.Standing)
 }

@@ -40,7 +40,9 @@ func TestAnInterruptedPurgeExportsNoContent(t *testing.T) {
 		return op.Delete(events.Tombstoned{By: "ops", Erasure: true}, now)
 	})
 	links := storetest.Must(p.Links(t.Context(), p.Address("secret")))(t)
-	p.Do("secret", func(op review.Operation, now time.Time) (events.Event, error) { return op.Mark("ops", links, events.Recovery{}, now) })
+	p.Do("secret", func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Mark("ops", links, events.Recovery{}, now)
+	})
 	text := export(t, p)
 	if report := verify(t, p, text); len(report.Findings) > 0 || report.Purged != 2 || bytes.Contains(text, []byte("secret")) {
 		t.Errorf("%+v\n%s", report, text)

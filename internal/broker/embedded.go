@@ -66,6 +66,9 @@ func (s *Server) InProcessConn() (net.Conn, error) {
 	return newSpool(conn), nil
 }
 
+// Listens implements stream.Local.
+func (s *Server) Listens(subject string) bool { return s.service.SubscriptionInterest(subject) }
+
 // Alone implements stream.Local.
 func (s *Server) Alone() bool { return s.service.NumLocalConnections() == 1 }
 

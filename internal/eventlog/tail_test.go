@@ -6,8 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/nats-io/nats.go"
-
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/broker/brokertest"
 	"countersign.example/countersign/internal/eventlog"
@@ -15,7 +13,7 @@ import (
 )
 
 // blind says that its client is alone, even while another writes.
-type blind struct{ nats.InProcessConnProvider }
+type blind struct{ stream.Local }
 
 func (blind) Alone() bool { return true }
 

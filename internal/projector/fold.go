@@ -112,10 +112,11 @@ func (f *fold) add(ctx context.Context, c projections.Change) error {
 			return err
 		}
 	}
-	if c.Type == "" || c.Time.Before(f.oldNews) {
+	subject := c.NoticeSubject()
+	if c.Type == "" || c.Time.Before(f.oldNews) || stream.Unheard(f.options.Conn, subject) {
 		return nil
 	}
-	subject, body, err := c.Notice()
+	body, err := c.Notice()
 	if err != nil {
 		return err
 	}

@@ -107,3 +107,16 @@ func TestACursorNamesNobodysOperation(t *testing.T) {
 		t.Errorf("the cursor is %q", plain)
 	}
 }
+
+func TestAWaitEndsWithItsCallersRole(t *testing.T) {
+	w := start(t, setup{})
+	do(w, "rival", api.Propose, proposal("charge", "c", 1))
+	rival := w.as("rival")
+	replies := must(rival.Conn().SubscribeSync(rival.Conn().NewInbox()))
+	equal(t, "sent", rival.Conn().PublishRequest(rival.Caller().Subject("await"), replies.Subject, []byte(`{"id":"c","timeout":"1m"}`)), nil)
+	do(w, "rival", api.Get, ref("c"))
+	w.apply("rival:  {roles: [requester]}", "rival: {roles: [executor]}", false)
+	if reply := string(must(replies.NextMsgWithContext(w.ctx)).Data); !strings.Contains(reply, api.CodeNotFound) {
+		t.Errorf("the wait ended with %s", reply)
+	}
+}

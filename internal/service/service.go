@@ -143,7 +143,8 @@ func (s *Service) execute(ctx context.Context, caller api.Caller, e Endpoint, si
 		return nil, err
 	}
 	// An outcome is recordable whatever has become of its executor or of the authority.
-	if e.Name != api.Finish.Name {
+	// A wait identifies its caller before it answers.
+	if e.Name != api.Finish.Name && e.Name != api.Await.Name {
 		if err := c.identify(ctx); err != nil {
 			return nil, err
 		}

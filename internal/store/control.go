@@ -28,6 +28,8 @@ type controlChain struct {
 	// next is the read that has not begun, and that callers may therefore still join.
 	next    *controlRead
 	reading bool
+	// begun counts the reads, and finished is the number of the last that succeeded.
+	begun, finished atomic.Uint64
 }
 
 type controlRead struct {
@@ -51,6 +53,18 @@ func (t *Tenant) Control(ctx context.Context) (*policy.Control, error) {
 		return nil, err
 	}
 	return state.Control, nil
+}
+
+// ControlLater is Control for a caller who can wait for the answer: any read that
+// begins after this call will do, so that a busy tenant needs no further one.
+func (t *Tenant) ControlLater() func(context.Context) (*policy.Control, error) {
+	asked := t.control.begun.Load()
+	return func(ctx context.Context) (*policy.Control, error) {
+		if t.control.finished.Load() > asked {
+			return t.CachedControl(), nil
+		}
+		return t.Control(ctx)
+	}
 }
 
 func (t *Tenant) controlHead(ctx context.Context) (*controlState, error) {
@@ -83,9 +97,10 @@ func (t *Tenant) serveControlReads(ctx context.Context) {
 		if read == nil {
 			return
 		}
-		before := t.CachedControl()
+		before, number := t.CachedControl(), c.begun.Add(1)
 		if read.state, read.err = t.readControl(ctx); read.err == nil {
 			c.state.Store(read.state)
+			c.finished.Store(number)
 		} else {
 			read.err = fmt.Errorf("control chain of tenant %s: %w", t.name, read.err)
 		}

@@ -47,7 +47,7 @@ var (
 
 const (
 	operationCacheBytes = 32 << 20
-	recordCacheBytes    = 12 << 20
+	recordCacheBytes    = 8 << 20
 	// coldLoads is how many old histories are read at once: each stalls the stream's writers.
 	coldLoads      = 2
 	discoverPeriod = time.Second

@@ -13,6 +13,14 @@ type Local interface {
 	nats.InProcessConnProvider
 	// Alone reports that only one connection can reach the streams.
 	Alone() bool
+	// Listens reports whether anyone subscribes to the subject.
+	Listens(subject string) bool
+}
+
+// Unheard reports that a message on the subject would reach nobody. False proves nothing.
+func Unheard(conn *nats.Conn, subject string) bool {
+	server, local := conn.Opts.InProcessServer.(Local)
+	return local && !server.Listens(subject)
 }
 
 // Alone reports that, at this moment, no other connection can write to the stream. False proves nothing.

@@ -80,8 +80,8 @@ func work(p *process) {
 func reconcile(p *process) {
 	if s := p.due(func(s events.Standing) int64 { return s.TimerAt }); s != nil {
 		p.update(s, func(op review.Operation, now time.Time) (events.Event, error) {
-		return op.Tick(events.Recovery{}, now)
-	})
+			return op.Tick(events.Recovery{}, now)
+		})
 	}
 	s := p.due(func(s events.Standing) int64 { return s.VerifyAt })
 	if s == nil {
