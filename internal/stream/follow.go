@@ -32,7 +32,10 @@ const idleCheck = time.Second
 // Follow hands over messages in order, as many at a time as have arrived. It
 // returns an error when the consumer is lost; the caller resumes where it was.
 func (s Stream) Follow(ctx context.Context, r Range, handle func([]Message) error) error {
-	sub, err := s.subscribe(ctx, r)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	arrived := make(chan *nats.Msg, chunkMessages/4)
+	sub, err := s.subscribe(ctx, r, arrived)
 	if err != nil {
 		return fmt.Errorf("follow stream %s: %w", s.Name, err)
 	}
@@ -52,7 +55,7 @@ func (s Stream) Follow(ctx context.Context, r Range, handle func([]Message) erro
 				suspect = behind
 			}
 		}
-		chunk, drained, err := receive(ctx, sub)
+		chunk, drained, err := receive(ctx, arrived)
 		if err != nil {
 			return err
 		}
@@ -69,8 +72,9 @@ func (s Stream) Follow(ctx context.Context, r Range, handle func([]Message) erro
 }
 
 // subscribe makes an ordered push consumer: it needs no acknowledgements and
-// no pull requests, and flow control bounds what is buffered.
-func (s Stream) subscribe(ctx context.Context, r Range) (*nats.Subscription, error) {
+// no pull requests, and flow control bounds the bytes that are buffered. A
+// synchronous subscription would also bound their number, and drop small messages.
+func (s Stream) subscribe(ctx context.Context, r Range, arrived chan<- *nats.Msg) (*nats.Subscription, error) {
 	if !s.Conn.IsConnected() {
 		return nil, ErrUnreachable
 	}
@@ -81,29 +85,34 @@ func (s Stream) subscribe(ctx context.Context, r Range) (*nats.Subscription, err
 	if err != nil {
 		return nil, err
 	}
-	return js.SubscribeSync(r.Filter, nats.BindStream(s.Name), nats.OrderedConsumer(), nats.StartSequence(r.After+1))
+	sub, err := js.Subscribe(r.Filter, func(m *nats.Msg) {
+		select {
+		case arrived <- m:
+		case <-ctx.Done():
+		}
+	}, nats.BindStream(s.Name), nats.OrderedConsumer(), nats.StartSequence(r.After+1))
+	if err != nil {
+		return nil, err
+	}
+	return sub, sub.SetPendingLimits(-1, -1)
 }
 
 // receive returns the messages that have arrived, or none after idleCheck.
-func receive(ctx context.Context, sub *nats.Subscription) (chunk []Message, drained bool, err error) {
-	idle, cancel := context.WithTimeout(ctx, idleCheck)
-	defer cancel()
-	for size := 0; len(chunk) < chunkMessages && size < chunkBytes; {
-		m, err := sub.NextMsgWithContext(idle)
-		if err != nil && idle.Err() != nil {
-			return chunk, false, ctx.Err()
-		}
-		if err != nil {
-			return nil, false, fmt.Errorf("the consumer is lost: %w: %w", err, ErrUnreachable)
-		}
-		meta, err := m.Metadata()
-		if err != nil {
-			return nil, false, err
-		}
-		chunk = append(chunk, Message{Subject: m.Subject, Seq: meta.Sequence.Stream, Header: m.Header, Data: m.Data})
-		size, drained = size+len(m.Data), meta.NumPending == 0
-		if waiting, _, _ := sub.Pending(); waiting <= 0 {
-			break
+func receive(ctx context.Context, arrived <-chan *nats.Msg) (chunk []Message, drained bool, err error) {
+	idle := time.After(idleCheck)
+	for size := 0; len(chunk) == 0 || (len(arrived) > 0 && len(chunk) < chunkMessages && size < chunkBytes); {
+		select {
+		case m := <-arrived:
+			meta, err := m.Metadata()
+			if err != nil {
+				return nil, false, err
+			}
+			chunk = append(chunk, Message{Subject: m.Subject, Seq: meta.Sequence.Stream, Header: m.Header, Data: m.Data})
+			size, drained = size+len(m.Data), meta.NumPending == 0
+		case <-idle:
+			return chunk, false, nil
+		case <-ctx.Done():
+			return nil, false, ctx.Err()
 		}
 	}
 	return chunk, drained, nil
