@@ -32,7 +32,7 @@ func TestALostConsumerIsAPassingFault(t *testing.T) {
 
 // The index of a million open reviews is a great many small messages.
 func TestASlowReaderLosesNoneOfManySmallMessages(t *testing.T) {
-	const count = 2 * nats.DefaultMaxChanLen
+	const count = 4 * nats.DefaultMaxChanLen
 	s := stream.Stream{Conn: brokertest.Start(t), Name: "S"}
 	if err := s.Ensure(t.Context(), jetstream.StreamConfig{Subjects: []string{"s"}, Storage: jetstream.MemoryStorage}); err != nil {
 		t.Fatal(err)
@@ -53,7 +53,7 @@ func TestASlowReaderLosesNoneOfManySmallMessages(t *testing.T) {
 	read, before := 0, s.Conn.Stats().InMsgs
 	err := s.Follow(t.Context(), stream.Range{Filter: "s", Finite: true}, func(chunk []stream.Message) error {
 		// The server sends more at a time the more is taken, so the reader stalls a while in.
-		if read += len(chunk); read > count/4 && read-len(chunk) <= count/4 {
+		if read += len(chunk); read > count/2 && read-len(chunk) <= count/2 {
 			for got := before; got != s.Conn.Stats().InMsgs; time.Sleep(100 * time.Millisecond) {
 				got = s.Conn.Stats().InMsgs
 			}
