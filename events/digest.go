@@ -95,7 +95,9 @@ func Canonical(value jsontext.Value) (jsontext.Value, error) {
 // AsDouble reads a JSON number and reports whether the double prints as the same number.
 func AsDouble(literal string) (value float64, exact bool) {
 	f, err := strconv.ParseFloat(literal, 64)
-	return f, err == nil && significantDigits(literal) == significantDigits(strconv.FormatFloat(f, 'e', -1, 64))
+	const alwaysKept = 15 // A double keeps this many digits of any number in its normal range.
+	short := len(literal) <= alwaysKept && !strings.ContainsAny(literal, "eE")
+	return f, err == nil && (short || significantDigits(literal) == significantDigits(strconv.FormatFloat(f, 'e', -1, 64)))
 }
 
 func significantDigits(number string) string {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
+	"sync"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -22,17 +23,46 @@ func Int(n int) Value { return types.Int(n) }
 // fits neither an integer nor a double becomes a string of its digits, so that
 // it equals itself and ordering it is an error.
 func FromJSON(value jsontext.Value) (Value, error) {
-	return readValue(jsontext.NewDecoder(bytes.NewBuffer(value)))
+	dec := jsontext.NewDecoder(bytes.NewBuffer(value))
+	if dec.PeekKind() != '{' {
+		return readValue(dec)
+	}
+	return readObject(dec, readLater)
+}
+
+// later is a member that is converted only if an expression reads it. Most read a few small members of a large action.
+type later func() Value
+
+func readLater(dec *jsontext.Decoder) (any, error) {
+	if kind := dec.PeekKind(); kind != '{' && kind != '[' {
+		return readValue(dec)
+	}
+	raw, err := dec.ReadValue()
+	raw = raw.Clone()
+	return later(sync.OnceValue(func() Value {
+		value, _ := readValue(jsontext.NewDecoder(bytes.NewBuffer(raw))) // It has been read once.
+		return value
+	})), err
+}
+
+type adapter struct{}
+
+func (adapter) NativeToValue(member any) Value {
+	if convert, ok := member.(later); ok {
+		return convert()
+	}
+	return types.DefaultTypeAdapter.NativeToValue(member)
 }
 
 func readValue(dec *jsontext.Decoder) (Value, error) {
+	if dec.PeekKind() == '{' {
+		return readObject(dec, func(dec *jsontext.Decoder) (any, error) { return readValue(dec) })
+	}
 	token, err := dec.ReadToken()
 	if err != nil {
 		return nil, err
 	}
 	switch token.Kind() {
-	case '{':
-		return readObject(dec)
 	case '[':
 		return readArray(dec)
 	case '"':
@@ -46,19 +76,23 @@ func readValue(dec *jsontext.Decoder) (Value, error) {
 	}
 }
 
-func readObject(dec *jsontext.Decoder) (Value, error) {
-	members := map[ref.Val]ref.Val{}
+func readObject(dec *jsontext.Decoder, readMember func(*jsontext.Decoder) (any, error)) (Value, error) {
+	members := map[string]any{}
+	if _, err := dec.ReadToken(); err != nil {
+		return nil, err
+	}
 	for dec.PeekKind() != '}' {
-		name, err := readValue(dec)
+		token, err := dec.ReadToken()
 		if err != nil {
 			return nil, err
 		}
-		if members[name], err = readValue(dec); err != nil {
+		name := token.String()
+		if members[name], err = readMember(dec); err != nil {
 			return nil, err
 		}
 	}
 	_, err := dec.ReadToken()
-	return types.NewRefValMap(types.DefaultTypeAdapter, members), err
+	return types.NewStringInterfaceMap(adapter{}, members), err
 }
 
 func readArray(dec *jsontext.Decoder) (Value, error) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"html"
 	"html/template"
-	"regexp"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -67,21 +66,35 @@ func hasInvisible(value jsontext.Value) bool {
 	return strings.ContainsFunc(indented(value), func(r rune) bool { return r != '\n' && r != '\t' && screen.Invisible(r) })
 }
 
-var memberName = regexp.MustCompile(`^("(?:[^"\\]|\\.)*"): `)
+// cutName splits a line of indented JSON after its member's name, if it has one.
+func cutName(line string) (name, rest string, found bool) {
+	for i := 1; i < len(line) && line[0] == '"'; i++ {
+		switch line[i] {
+		case '\\':
+			i++
+		case '"':
+			rest, found = strings.CutPrefix(line[i+1:], ": ")
+			return line[:i+1], rest, found
+		}
+	}
+	return "", "", false
+}
 
 // writeLine colours one line of indented JSON. Name and value are each isolated and laid out left to right.
 func writeLine(out *strings.Builder, line string) {
 	span := func(class, text string) {
-		out.WriteString(`<span class="` + class + `">`)
+		out.WriteString(`<span class="`)
+		out.WriteString(class)
+		out.WriteString(`">`)
 		reveal(out, text)
 		out.WriteString("</span>")
 	}
 	rest := strings.TrimLeft(line, "\t")
 	out.WriteString(line[:len(line)-len(rest)])
-	if name := memberName.FindStringSubmatch(rest); name != nil {
-		span("k", name[1])
+	if name, value, found := cutName(rest); found {
+		span("k", name)
 		out.WriteString(": ")
-		rest = rest[len(name[0]):]
+		rest = value
 	}
 	value := strings.TrimSuffix(rest, ",")
 	switch {

@@ -4,6 +4,7 @@ package screen
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -90,6 +91,8 @@ func Quote(name string) string {
 
 func walk(dec *jsontext.Decoder) error {
 	var names [MaxDepth + 1]map[string]string
+	// Rows repeat their members' names, and each is screened once.
+	folded := map[string]string{}
 	for {
 		token, err := dec.ReadToken()
 		if errors.Is(err, io.EOF) {
@@ -104,27 +107,37 @@ func walk(dec *jsontext.Decoder) error {
 			return fmt.Errorf("%w of %d levels of nesting", ErrTooLarge, MaxDepth)
 		case kind == '{':
 			names[depth] = map[string]string{}
-		case kind == '"':
-			text := token.String()
-			if err := restrictedValue(text); err != nil {
-				return err
-			}
-			if parent, read := dec.StackIndex(depth); parent == '{' && read%2 == 1 {
-				if err := checkMember(names[depth], text); err != nil {
-					return err
-				}
-			}
+		case kind != '"':
+		case isName(dec):
+			err = checkMember(names[depth], folded, token.String())
+		default:
+			err = restrictedValue(token.String())
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
+func isName(dec *jsontext.Decoder) bool {
+	parent, read := dec.StackIndex(dec.StackDepth())
+	return parent == '{' && read%2 == 1
+}
+
 // checkMember refuses names that differ only in case, because many JSON decoders
 // treat them as one: a reviewer and a target could read different values.
-func checkMember(seen map[string]string, name string) error {
-	folded := strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
-	if other, ok := seen[folded]; ok {
+func checkMember(siblings, folded map[string]string, name string) error {
+	key, screened := folded[name]
+	if !screened {
+		if err := cmp.Or(restrictedValue(name), restrictedName(name)); err != nil {
+			return err
+		}
+		key = strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+		folded[name] = key
+	}
+	if other, ok := siblings[key]; ok {
 		return fmt.Errorf("members %s and %s differ only in letter case", Quote(other), Quote(name))
 	}
-	seen[folded] = name
-	return restrictedName(name)
+	siblings[key] = name
+	return nil
 }

@@ -10,6 +10,9 @@ import (
 // Invisible reports whether a reader could miss the character or be misled by it:
 // controls, direction marks, joiners, fillers, variation selectors and odd spaces.
 func Invisible(r rune) bool {
+	if r >= ' ' && r <= '~' {
+		return false
+	}
 	return !unicode.IsPrint(r) || r == '\u2800' || unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
