@@ -15,10 +15,13 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/nats-io/nats.go"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/internal/bench"
+	"countersign.example/countersign/internal/keys"
+	"countersign.example/countersign/internal/localcluster"
 )
 
 type doorsCmd struct {
@@ -38,15 +41,22 @@ type house struct {
 	tokens   map[string]string
 	browsers map[string]*browser
 	model    *mcp.ClientSession
+	server   *localcluster.Process
+	admin    *nats.Conn
 	action   []byte
 }
 
 func (c *doorsCmd) Run(ctx context.Context, f *flags) error {
 	h := &house{site: newSite(ctx, f.Bin, nil), clients: map[string]*client.Client{}, tokens: map[string]string{}, browsers: map[string]*browser{}}
 	defer h.close()
-	h.serve(h.config("[requester]}", "[requester, executor]}\n          second: {roles: [reviewer]}", "              rules:",
-		"              mcp_caller_ids: true\n              compensation: {kind: deploy, action: \"{'amount': action.amount}\"}\n              rules:",
-		"          actions:", "          actions:\n            deploy: {run_by: caller, rules: [{then: allow}]}"))
+	h.server = h.serve("extensions: {source: true}\n" + h.config("[requester]}", "[requester, executor]}\n          second: {roles: [reviewer]}", "              rules:",
+		"              mcp_caller_ids: true\n              sensitive: {roles: [reviewer], ttl: 5m}\n              compensation: {kind: deploy, action: \"{'amount': action.amount}\"}\n              rules:",
+		"          actions:", "          run_audit: true\n          actions:\n            deploy: {run_by: caller, rules: [{then: allow}]}"))
+	h.admin = h.connect(keys.Admin)
+	defer h.admin.Close()
+	source := h.connect(keys.ExtSource)
+	defer source.Close()
+	must(source.Subscribe("countersign.ext.source", func(m *nats.Msg) { check(m.Respond([]byte(`{"content":{"name":"a customer"}}`))) }))
 	for _, name := range []string{"agent", "reviewer", "second", "ops"} {
 		h.clients[name], h.browsers[name] = h.client(name), h.signIn(name)
 		h.tokens[name] = strings.TrimSpace(h.cli("token", "issue", name, "--as", "ops"))
@@ -58,18 +68,22 @@ func (c *doorsCmd) Run(ctx context.Context, f *flags) error {
 	for i, action := range [][]byte{bench.Action(1, 200), bench.Action(1, 200<<10), rows(200 << 10)} {
 		h.action = action
 		check(os.WriteFile(filepath.Join(h.root, "action.json"), action, 0o600))
-		h.table([]string{"200 bytes", "200 KiB of text", "200 KiB of rows"}[i], c.Rounds)
+		h.table([]string{"200 bytes", "200 KiB of text", "200 KiB of rows"}[i], c.Rounds, h.script)
 	}
+	h.table("no action", min(c.Rounds, 3), h.chores)
 	return nil
 }
 
-func (h *house) table(title string, rounds int) {
+func (h *house) table(title string, rounds int, script func(round string) []step) {
 	doors := []door{{"NATS", h.overNATS}, {"Go", h.typed}, {"HTTP", h.overHTTP}, {"CLI", h.byCLI}, {"inbox", h.inInbox}, {"MCP", h.overMCP}}
 	var verbs []string
 	times := map[[2]string][]float64{}
 	for round := range rounds {
 		for _, d := range doors {
-			for _, s := range script(fmt.Sprint(len(h.action), d.name, round), h.action) {
+			for _, s := range script(fmt.Sprint(len(h.action), d.name, round)) {
+				if s.before != nil {
+					s.before()
+				}
 				if run := d.prepare(s); run == nil {
 					h.typed(s)()
 				} else {
@@ -110,6 +124,9 @@ func (h *house) overNATS(s step) func() {
 }
 
 func (h *house) overHTTP(s step) func() {
+	if s.verb == api.IssueLink.Name {
+		return nil
+	}
 	request := must(http.NewRequestWithContext(h.ctx, http.MethodPost, h.address().HTTP+"/v1/"+bench.Scope(0).String()+"/"+s.verb, bytes.NewReader(s.body)))
 	request.Header.Set("Authorization", "Bearer "+h.tokens[s.as])
 	request.Header.Set("Content-Type", "application/json")
@@ -117,6 +134,9 @@ func (h *house) overHTTP(s step) func() {
 }
 
 func (h *house) byCLI(s step) func() {
+	if s.line == "" {
+		return nil
+	}
 	return func() {
 		h.cli(strings.Fields(strings.Replace(s.line, "ACTION", "@action.json", 1) + " --as " + s.as)...)
 	}

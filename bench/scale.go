@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,14 +10,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/internal/bench"
-	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/eventlog"
 	"countersign.example/countersign/internal/index"
 	"countersign.example/countersign/internal/keys"
@@ -34,7 +31,6 @@ type backlog struct {
 	*site
 	agent, reviewer *client.Client
 	inbox           *browser
-	admin           *nats.Conn
 	open            int
 	// unvoted is a shuffled list of old reviews that no step has touched.
 	unvoted []int
@@ -47,8 +43,6 @@ func (c *scaleCmd) Run(ctx context.Context, f *flags) error {
 	defer s.close()
 	server := s.serve(s.config())
 	b := &backlog{site: s, agent: s.client("agent"), reviewer: s.client("reviewer"), inbox: s.signIn("reviewer")}
-	b.admin = must(broker.Dialer{URL: s.address().NATS, Keys: must(keys.Load(keys.Folder(s.dir), keys.Admin)), Log: slog.New(slog.DiscardHandler)}.Connect(keys.Admin))
-	defer b.admin.Close()
 
 	b.fill(c.Open / 100)
 	b.warm()
@@ -56,8 +50,8 @@ func (c *scaleCmd) Run(ctx context.Context, f *flags) error {
 	b.replay()
 	b.fill(c.Open)
 	b.memory("after the fill")
-	b.warm()
 	b.replay()
+	b.warm()
 	b.coldVotes()
 
 	_ = server.Stop(os.Kill) // It reports the kill.
@@ -80,16 +74,16 @@ func (b *backlog) fill(total int) {
 	report(fmt.Sprintf("\n%d open reviews", total), " proposed at %.0f a second", result.PerSecond)
 }
 
-func (b *backlog) logged() uint64 {
-	return must(stream.Stream{Conn: b.admin, Name: eventlog.StreamPrefix + bench.Scope(0).Tenant}.Info(b.ctx)).State.LastSeq
-}
-
-func (b *backlog) projected() {
-	end := b.logged()
+// projected waits for the projector, and returns the length of the log.
+func (b *backlog) projected() uint64 {
+	admin := b.connect(keys.Admin)
+	defer admin.Close()
+	end := must(stream.Stream{Conn: admin, Name: eventlog.StreamPrefix + bench.Scope(0).Tenant}.Info(b.ctx)).State.LastSeq
 	until(b.ctx, "the projector has caught up", func() bool {
-		checkpoint, err := index.NewBucket(b.admin, bench.Scope(0).Tenant).Checkpoint(b.ctx)
+		checkpoint, err := index.NewBucket(admin, bench.Scope(0).Tenant).Checkpoint(b.ctx)
 		return err == nil && checkpoint.Seq >= end
 	})
+	return end
 }
 
 func (b *backlog) take() string {
@@ -146,10 +140,11 @@ func peak(gauge func() float64, run func()) (took, most float64) {
 
 // replay times the two jobs that read the whole log.
 func (b *backlog) replay() {
-	b.projected()
-	events, before := float64(b.logged()), b.resident()
-	check(must(jetstream.New(b.admin)).DeleteKeyValue(b.ctx, index.BucketPrefix+bench.Scope(0).Tenant))
-	took, most := peak(b.resident, b.projected)
+	admin := b.connect(keys.Admin)
+	defer admin.Close()
+	events, before := float64(b.projected()), b.resident()
+	check(must(jetstream.New(admin)).DeleteKeyValue(b.ctx, index.BucketPrefix+bench.Scope(0).Tenant))
+	took, most := peak(b.resident, func() { b.projected() })
 	report(fmt.Sprintf("projection rebuild of %.0f events", events), "%.1f s, %.0f a second; resident %.0f to at most %.0f MiB",
 		took, events/took, before/(1<<20), most/(1<<20))
 

@@ -18,9 +18,11 @@ type step struct {
 	verb, as, id string
 	body         []byte
 	typed        func(context.Context, *client.Client) error
-	// line is the command line. ACTION stands for a file that holds the action.
+	// line is the command line, if there is one. ACTION stands for a file that holds the action.
 	line string
 	form url.Values
+	// before, if set, prepares the step and is not timed.
+	before func()
 }
 
 func verb[Request, Reply any](as string, v api.Verb[Request, Reply], request Request, id, line string) step {
@@ -41,16 +43,25 @@ func (s step) withForm(pairs ...string) step {
 	return s
 }
 
-// script takes three operations through the verbs that touch an action, and ends with those that do not.
-func script(round string, action []byte) []step {
+func (s step) after(prepare func()) step {
+	s.before = prepare
+	return s
+}
+
+// script takes three operations through the verbs that touch an action.
+func (h *house) script(round string) []step {
+	action := h.action
 	const nonce = "0123456789abcdef"
 	a, b, c := "a"+round, "b"+round, "c"+round
 	ref := func(id string) api.Ref { return api.Ref{ID: id} }
 	act := func(id string, version int) api.ActRequest { return api.ActRequest{Ref: ref(id), Version: version} }
 	word := api.ResolveRequest{ActRequest: api.ActRequest{Ref: ref(c), Reason: "seen"}, Happened: new(true), Evidence: "log"}
+	deploy := api.ProposeRequest{Kind: "deploy", ID: c, Action: action, Grounds: events.Grounds{Correlation: events.Correlation{Run: c}}}
 	return []step{
 		verb("agent", api.Propose, api.ProposeRequest{Kind: "refund", ID: a, Action: action}, a, "propose refund --id ID --action ACTION"),
 		verb("agent", api.Get, ref(a), a, "get ID"),
+		verb("reviewer", api.Inspect, ref(a), a, ""),
+		verb("reviewer", api.View, api.ViewRequest{Ref: ref(a), Purpose: "check"}, a, "view ID --purpose check").withForm("reason", "check"),
 		verb("reviewer", api.List, api.ListRequest{Decidable: true}, a, "list --mine"),
 		verb("reviewer", api.Claim, act(a, 1), a, "claim ID").withForm("version", "1"),
 		verb("reviewer", api.Escalate, act(a, 1), a, "escalate ID").withForm("version", "1"),
@@ -59,6 +70,7 @@ func script(round string, action []byte) []step {
 		verb("agent", api.Reopen, api.ReopenRequest{ActRequest: act(a, 2)}, a, "reopen ID --version 2"),
 		verb("second", api.Approve, act(a, 3), a, "approve ID --version 3").withForm("version", "3"),
 		verb("agent", api.Await, api.AwaitRequest{Ref: ref(a)}, a, "await ID"),
+		verb("ops", api.Verify, ref(a), a, "verify ID").withForm(),
 		verb("ops", api.History, api.HistoryRequest{Ref: ref(a)}, a, "history ID"),
 		verb("ops", api.Export, api.HistoryRequest{Ref: ref(a)}, a, "export ID"),
 		verb("ops", api.Lookup, api.LookupRequest{ID: a}, a, "ledger lookup ID"),
@@ -71,14 +83,10 @@ func script(round string, action []byte) []step {
 		verb("ops", api.Erase, api.EraseRequest{Origin: api.Origin{Subject: b}}, b, "erase --subject ID"),
 		verb("ops", api.Purge, ref(b), b, "purge ID"),
 
-		verb("agent", api.Begin, api.BeginRequest{ProposeRequest: api.ProposeRequest{Kind: "deploy", ID: c, Action: action}, Nonce: nonce}, c, "begin deploy --id ID --action ACTION --lease 30s --nonce "+nonce),
+		verb("agent", api.Begin, api.BeginRequest{ProposeRequest: deploy, Nonce: nonce}, c, "begin deploy --id ID --run ID --action ACTION --lease 30s --nonce "+nonce),
 		verb("agent", api.Renew, api.RenewRequest{Ref: ref(c), Nonce: nonce}, c, "renew ID --nonce "+nonce),
 		verb("agent", api.Finish, api.FinishRequest{Ref: ref(c), Nonce: nonce, Result: events.Result{Outcome: events.UnknownOutcome}}, c, "finish ID --outcome unknown_outcome --nonce "+nonce),
 		verb("ops", api.Resolve, word, c, "resolve ID --happened --reason seen --evidence log").withForm("happened", "true", "reason", "seen", "evidence", "log"),
-
-		verb("ops", api.Pause, api.PauseRequest{}, "", "pause"),
-		verb("ops", api.Pause, api.PauseRequest{Lift: true}, "", "pause --lift"),
-		verb("ops", api.Describe, struct{}{}, "", "describe"),
 	}
 }
 

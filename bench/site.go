@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"os/exec"
@@ -17,7 +18,9 @@ import (
 
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/internal/bench"
+	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/datadir"
+	"countersign.example/countersign/internal/keys"
 	"countersign.example/countersign/internal/localcluster"
 	"countersign.example/countersign/internal/payments"
 )
@@ -93,6 +96,11 @@ func (s *site) client(name string) *client.Client {
 	c := must(datadir.Connect(s.address().NATS, s.dir, bench.Scope(0), name, s.options...))
 	s.clients = append(s.clients, c)
 	return c
+}
+
+// connect joins the server with one of the deployment's own keys.
+func (s *site) connect(name keys.Name) *nats.Conn {
+	return must(broker.Dialer{URL: s.address().NATS, Keys: must(keys.Load(keys.Folder(s.dir), name)), Log: slog.New(slog.DiscardHandler)}.Connect(name))
 }
 
 func (s *site) job() *bench.Job {
