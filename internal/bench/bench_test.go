@@ -11,9 +11,9 @@ import (
 
 // BenchmarkJob puts the main job under the profilers of go test; give it -benchtime 20000x.
 func BenchmarkJob(b *testing.B) {
+	pool.Tune()
 	for _, tenants := range []int{1, 100} {
 		b.Run(fmt.Sprint("tenants=", tenants), func(b *testing.B) {
-			pool.Tune()
 			result, err := bench.Throwaway(b.Context(), os.TempDir(), tenants, bench.Load{Callers: 256, Operations: b.N, ActionBytes: 500})
 			if err != nil {
 				b.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // The collector's default lets the heap double. That makes a small heap be
@@ -15,17 +16,41 @@ const (
 	mostPercent   = 800
 )
 
-const spareThreads = 4
+const (
+	spareThreads = 4
+	loadPeriod   = 100 * time.Millisecond
+	// calmAfter is how long nothing must have queued before the spare threads go.
+	calmAfter = 2 * time.Second
+)
 
 // Tune gives the process a fixed headroom while its heap is small and a modest
 // share once it is large, unless GOGC is set. Unless GOMAXPROCS is set, it also
-// adds threads, because one that waits in a short fsync keeps its processor idle.
+// fits the number of threads to the load.
 func Tune() {
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareThreads)
+		go followLoad(runtime.GOMAXPROCS(0))
 	}
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
+	}
+}
+
+// followLoad adds threads while goroutines queue, because one that waits in a
+// short fsync keeps its processor idle. Otherwise waking them only adds latency.
+func followLoad(cores int) {
+	queued := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
+	var busyAt time.Time
+	for now := range time.Tick(loadPeriod) {
+		if metrics.Read(queued); queued[0].Value.Uint64() > 2*spareThreads {
+			busyAt = now
+		}
+		threads := cores
+		if now.Sub(busyAt) < calmAfter {
+			threads += spareThreads
+		}
+		if threads != runtime.GOMAXPROCS(0) {
+			runtime.GOMAXPROCS(threads)
+		}
 	}
 }
 
