@@ -96,10 +96,11 @@ func (b *backlog) resident() float64 {
 	return b.metric(b.address().HTTP, "process_resident_memory_bytes")
 }
 
-// memory gives the server's block caches, which last ten seconds, time to go.
+// memory is read at once and again at rest, when the server's block caches and the collector's headroom have gone.
 func (b *backlog) memory(when string) {
-	time.Sleep(30 * time.Second)
-	report("resident memory of serve, "+when, "%.0f MiB, %.0f bytes a review", b.resident()/(1<<20), b.resident()/float64(b.open))
+	busy := b.resident()
+	time.Sleep(40 * time.Second)
+	report("resident bytes a review, "+when, "%.0f; %.0f at rest", busy/float64(b.open), b.resident()/float64(b.open))
 }
 
 // warm times a reviewer who has just opened the review that they then read again and vote on.

@@ -14,6 +14,8 @@ const (
 	leastHeadroom = 320 << 20
 	leastPercent  = 40
 	mostPercent   = 800
+	// restPeriod outlasts the embedded server's block caches.
+	restPeriod = 10 * time.Second
 )
 
 const (
@@ -32,16 +34,16 @@ func Tune() {
 	}
 	if os.Getenv("GOGC") == "" {
 		retune(struct{}{})
+		go releaseAtRest()
 	}
 }
 
 // followLoad adds threads while goroutines queue, because one that waits in a
 // short fsync keeps its processor idle. Otherwise waking them only adds latency.
 func followLoad(cores int) {
-	queued := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 	var busyAt time.Time
 	for now := range time.Tick(loadPeriod) {
-		if metrics.Read(queued); queued[0].Value.Uint64() > 2*spareThreads {
+		if read("/sched/goroutines/runnable:goroutines") > 2*spareThreads {
 			busyAt = now
 		}
 		threads := cores
@@ -54,11 +56,29 @@ func followLoad(cores int) {
 	}
 }
 
+// releaseAtRest gives the headroom back once a busy spell is over, which the runtime would take minutes to do.
+func releaseAtRest() {
+	var before, released uint64
+	for range time.Tick(restPeriod) {
+		allocated := read("/gc/heap/allocs:bytes")
+		if allocated-before < leastHeadroom/16 && allocated-released > leastHeadroom {
+			runtime.GC() // Pooled buffers outlive one collection.
+			debug.FreeOSMemory()
+			released = allocated
+		}
+		before = allocated
+	}
+}
+
+func read(metric string) uint64 {
+	sample := []metrics.Sample{{Name: metric}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 // retune runs again after each collection, which is what frees its sentinel.
 func retune(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	percent := 100 * leastHeadroom / max(live[0].Value.Uint64(), 1)
+	percent := 100 * leastHeadroom / max(read("/gc/heap/live:bytes"), 1)
 	debug.SetGCPercent(int(min(max(percent, leastPercent), mostPercent))) //nolint:gosec // It is bounded.
 	runtime.AddCleanup(new(*byte), retune, struct{}{})
 }
