@@ -35,19 +35,20 @@ type Vote struct {
 
 // Brief is what a list shows of an operation.
 type Brief struct {
-	ID        string             `json:"id"`
-	Handle    string             `json:"handle"`
-	Kind      string             `json:"kind"`
-	Status    events.Status      `json:"status"`
-	Version   int                `json:"version"`
-	Summary   string             `json:"summary,omitzero"`
-	Requester string             `json:"requester,omitzero"`
-	Tier      string             `json:"tier,omitzero"`
-	Quorum    int                `json:"quorum"`
-	Approvals int                `json:"approvals"`
-	Claimant  string             `json:"claimant,omitzero"`
-	EffectID  events.Digest      `json:"effect_id"`
-	Outcome   events.OutcomeKind `json:"outcome"`
+	ID        string        `json:"id"`
+	Handle    string        `json:"handle"`
+	Kind      string        `json:"kind"`
+	Status    events.Status `json:"status"`
+	Version   int           `json:"version"`
+	Summary   string        `json:"summary,omitzero"`
+	Requester string        `json:"requester,omitzero"`
+	Tier      string        `json:"tier,omitzero"`
+	Quorum    int           `json:"quorum"`
+	Approvals int           `json:"approvals"`
+	Claimant  string        `json:"claimant,omitzero"`
+	// EffectID is the current version's, unless an earlier one is in doubt or turned out to have happened.
+	EffectID events.Digest      `json:"effect_id"`
+	Outcome  events.OutcomeKind `json:"outcome"`
 	// Verified is true only after a verifier's present.
 	Verified bool `json:"verified"`
 	// Attested is "happened" or "did_not_happen" where operators settled a doubt.

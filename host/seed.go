@@ -63,11 +63,11 @@ func (h *host) seedProject(ctx context.Context, tenant *store.Tenant, scope even
 			if p.Key != "" {
 				continue
 			}
-			credentials, err := datadir.EnsureCredentials(h.Dir, scope, p.Name)
+			key, err := datadir.EnsureKey(h.Dir, scope, p.Name)
 			if err != nil {
 				return nil, err
 			}
-			principals[i].Key = credentials.PublicKey
+			principals[i].Key = key
 			made = append(made, principals[i])
 		}
 		applied, err := control.Diff(seededBy, scope.Project, doc, principals)

@@ -39,8 +39,10 @@ type Case struct {
 	Kind      string         `json:"kind"`
 	Action    jsontext.Value `json:"action"`
 	Requester string         `json:"requester"`
-	Subjects  []string       `json:"subjects,omitempty"`
-	Terms     events.Terms   `json:"terms"`
+	// FormerRequesters have handed the operation on.
+	FormerRequesters []string     `json:"former_requesters,omitempty"`
+	Subjects         []string     `json:"subjects,omitempty"`
+	Terms            events.Terms `json:"terms"`
 	// Voters have approved this version so far.
 	Voters    []string `json:"voters,omitempty"`
 	Escalated bool     `json:"escalated,omitzero"`
@@ -126,7 +128,7 @@ func (g Gate) denial(ctx context.Context, c *Control, k Case) (*events.Denied, e
 		}
 		// A vote cast before an escalation still counts after it.
 		admitted := tier.Admits(voter, false) || tier.Admits(voter, k.Escalated)
-		if !admitted || name == k.Requester || voter.Conflicted(k.Requester, k.Subjects) {
+		if !admitted || name == k.Requester || voter.ConflictedIn(k) {
 			return &events.Denied{Cause: events.CauseApproverIneligible, Principal: name}, nil
 		}
 	}

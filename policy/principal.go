@@ -35,9 +35,11 @@ func (p Principal) Has(roles ...string) bool {
 	return p.Active() && slices.ContainsFunc(roles, func(role string) bool { return slices.Contains(p.Roles, role) })
 }
 
-// Conflicted reports whether a declared conflict of interest bars its vote on such an operation.
-func (p Principal) Conflicted(requester string, subjects []string) bool {
-	return slices.ContainsFunc(p.Conflicts, func(c string) bool { return c == requester || slices.Contains(subjects, c) })
+// ConflictedIn reports whether a declared conflict of interest bars its vote on the case.
+func (p Principal) ConflictedIn(k Case) bool {
+	return slices.ContainsFunc(p.Conflicts, func(c string) bool {
+		return c == k.Requester || slices.Contains(k.FormerRequesters, c) || slices.Contains(k.Subjects, c)
+	})
 }
 
 // CheckPrincipal refuses a bad name or key, and a role that grants nothing, which is most likely misspelt.

@@ -30,3 +30,30 @@ func TestAResendThatComesTooLateIsGivenUp(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyWhatWasOpenAtALossIsUnaccounted(t *testing.T) {
+	loss := events.Recovery{Seq: 2}
+	for name, c := range map[string]struct {
+		given history
+		want  bool
+	}{
+		"still open":               {history{proposed}, true},
+		"ended after the loss":     {history{proposed, claim("ann"), cancel}, true},
+		"ended before, held after": {history{proposed, cancel, hold(true)}, false},
+		"in doubt, attested later": {history{allowed, begin, quiet, resolve("ops", false)}, false},
+	} {
+		if got := tell(t, c.given...).op.Unaccounted(loss); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestAnImportOutweighsAnEarlierAbsent(t *testing.T) {
+	s := tell(t, allowed, begin, quiet, verdict(events.Absent), resolve("ops", false), reopen(1, 1), func(s *story) (events.Event, error) {
+		return s.op.Import(events.Imported{Kind: "refund", ActionDigest: s.op.Current().ActionDigest}, s.now)
+	})
+	first, second := s.op.Versions[0].EffectID, s.op.Versions[1].EffectID
+	if s.op.Presence() != events.Present || !s.op.Superseded(first) || s.op.Superseded(second) {
+		t.Errorf("it is %s; superseded: %v and %v", s.op.Presence(), s.op.Superseded(first), s.op.Superseded(second))
+	}
+}

@@ -80,16 +80,21 @@ type Operation struct {
 	Status   events.Status
 
 	ID, Kind, Requester string
-	Subjects            []string
-	Compensates         string
-	CreatedAt           time.Time
-	UpdatedAt           time.Time
-	Versions            []Version
-	Imported            *events.Imported
+	// FormerRequesters have handed the operation on, and stay barred from what a requester may not do.
+	FormerRequesters []string
+	Subjects         []string
+	Compensates      string
+	CreatedAt        time.Time
+	UpdatedAt        time.Time
+	Versions         []Version
+	Imported         *events.Imported
 
 	// FirstSeq is the sequence of the first event, OpenedSeq that of the latest
 	// proposal or reopening, and Released that of the last recovery to release it.
 	FirstSeq, OpenedSeq, Released uint64
+	// stoppedSeq is that of the last event after which no attempt was to come, and stopped says that this is Head.
+	stoppedSeq uint64
+	stopped    bool
 	// RanUnrecorded says that the target shows the effect of a version whose attempt the log has lost.
 	RanUnrecorded bool
 
@@ -104,6 +109,11 @@ type Operation struct {
 // Quarantined stands in for an operation whose history does not replay.
 func Quarantined(address events.Address, head events.Link) Operation {
 	return Operation{Address: address, Head: head, Status: events.StatusQuarantined}
+}
+
+// RequestedBy reports whether the principal is, or once was, the requester.
+func (o Operation) RequestedBy(name string) bool {
+	return name == o.Requester || slices.Contains(o.FormerRequesters, name)
 }
 
 // Exists reports whether the id is taken.

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ func (o Operation) stepLedger(event events.Event, now time.Time) (next Operation
 	case events.Reconciled:
 		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Reconcile(e, now) }
 	case events.Resolved:
-		if e.By == o.Requester {
+		if o.RequestedBy(e.By) {
 			return o, true, ledger.ErrOwnAttempt
 		}
 		version, change = e.Version, func(v *Version) (ledger.Effect, error) { return v.Effect.Resolve(e, v.Terms.Resolvers, now) }
@@ -113,10 +114,11 @@ func (o Operation) Reconcile(asked *Version, verdict events.Verdict, askedAt, no
 // Resolve records an operator's word. Version zero means the version in doubt.
 func (o Operation) Resolve(r events.Resolved, now time.Time) (events.Event, error) {
 	if r.Version == 0 {
-		r.Version = len(o.Versions)
-		if doubtful, at := o.Doubtful(); !at.IsZero() {
-			r.Version = doubtful.Version
+		doubtful, at := o.Doubtful()
+		if at.IsZero() && slices.ContainsFunc(o.Versions, func(v Version) bool { return v.Effect.HasResolution(r) }) {
+			return nil, nil
 		}
+		r.Version = cmp.Or(doubtful.Version, len(o.Versions))
 	}
 	if v, _ := o.Version(r.Version); v.Effect.HasResolution(r) {
 		return nil, nil
@@ -125,11 +127,11 @@ func (o Operation) Resolve(r events.Resolved, now time.Time) (events.Event, erro
 }
 
 // Superseded reports whether the effect ID is that of a version which provably
-// had no effect, while a later one had.
+// had no effect, while another had.
 func (o Operation) Superseded(effectID events.Digest) bool {
-	done, happened := o.Succeeded()
-	return happened && slices.ContainsFunc(o.Versions[:done.Version-1], func(v Version) bool {
-		return v.EffectID == effectID && v.Effect.DoubtAt().IsZero()
+	return o.Happened() && slices.ContainsFunc(o.Versions, func(v Version) bool {
+		done := v.Effect.State() == ledger.Succeeded || (o.Imported != nil && v.Version == len(o.Versions))
+		return v.EffectID == effectID && !done && v.Effect.DoubtAt().IsZero()
 	})
 }
 
@@ -140,7 +142,7 @@ func (o Operation) Presence() events.Answer {
 	switch {
 	case len(o.Versions) == 0 && o.Dispatched(), v.Denial.Cause == events.CauseAlreadyHappened && !o.Happened():
 		return events.Unknown
-	case o.Happened() && v.Effect.Verdict.Answer != events.Absent, v.Effect.Attested == ledger.AttestedHappened:
+	case o.Imported != nil, o.Happened() && v.Effect.Verdict.Answer != events.Absent, v.Effect.Attested == ledger.AttestedHappened:
 		return events.Present
 	case !doubtAt.IsZero():
 		return events.Unknown

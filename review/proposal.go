@@ -151,8 +151,7 @@ func (o Operation) reopened(r events.Reopened, now time.Time) (Operation, error)
 		editors = append(slices.Clip(editors), r.By)
 	}
 	if r.Requester != "" {
-		// The action is still the first requester's work, which it must not come to approve.
-		editors, o.Requester = append([]string{o.Requester}, editors...), r.Requester
+		o.FormerRequesters, o.Requester = append(slices.Clip(o.FormerRequesters), o.Requester), r.Requester
 	}
 	return o.withNewVersion(Version{Draft: r.Draft, Grounds: r.Grounds, Editors: editors}, now)
 }

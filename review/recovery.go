@@ -61,7 +61,7 @@ func (o Operation) PresenceAfter(r events.Recovery) events.Answer {
 // Unaccounted reports that the operation was open when the log lost events, and
 // that nobody has yet said whether it ran then. Ending it does not change that.
 func (o Operation) Unaccounted(r events.Recovery) bool {
-	wasOpen := o.OpenedSeq != 0 && o.OpenedSeq < r.Seq && (o.deniable() || o.Head.Seq > r.Seq)
+	wasOpen := o.OpenedSeq != 0 && o.OpenedSeq < r.Seq && (o.deniable() || o.stoppedSeq > r.Seq)
 	return wasOpen && o.Current().Check.Cleared != r.Seq && o.Presence() == events.Absent
 }
 
@@ -141,7 +141,7 @@ func (o Operation) stepRecovery(event events.Event, now time.Time) (Operation, e
 			return o, nil
 		}
 	case events.Released:
-		if e.Unchecked && (e.By == o.Requester || v.Effect.RanBy(e.By)) {
+		if e.Unchecked && (o.RequestedBy(e.By) || v.Effect.RanBy(e.By)) {
 			return o, ledger.ErrOwnAttempt
 		}
 		if e.Version == v.Version {

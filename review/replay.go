@@ -8,7 +8,7 @@ import (
 
 // Apply replays one verified record. Any error wraps events.ErrCorrupt.
 func (o Operation) Apply(r events.Record) (Operation, error) {
-	fresh := !o.Exists() || o.Status == events.StatusQuarantined
+	fresh, couldRun := !o.Exists() || o.Status == events.StatusQuarantined, o.deniable()
 	switch {
 	case fresh && r.StartsReplay() && r.Prev.Seq != 0:
 		o = Operation{}.restart(r.Event)
@@ -26,12 +26,15 @@ func (o Operation) Apply(r events.Record) (Operation, error) {
 	}
 	o.Address, o.Revision, o.UpdatedAt = r.Address, r.Revision, r.Time
 	o.Status = o.status()
+	o.stopped = couldRun && !o.deniable()
 	return o.withoutIdleQuestions().StoredAt(r.Event, r.Link), nil
 }
 
 // StoredAt completes the state after an event, once its place in the stream is known.
 func (o Operation) StoredAt(event events.Event, link events.Link) Operation {
-	o.Head = link
+	if o.Head = link; o.stopped {
+		o.stoppedSeq = link.Seq
+	}
 	switch event.(type) {
 	case events.Proposed:
 		o.FirstSeq, o.OpenedSeq = link.Seq, link.Seq

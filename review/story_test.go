@@ -107,6 +107,10 @@ func reopen(replaces, quorum int) move {
 	}
 }
 
+func takeOver(s *story) (events.Event, error) {
+	return s.op.Reopen(1, events.Reopened{Draft: s.draft("ops", "1", 0), Requester: "heir"}, s.now)
+}
+
 func cancel(s *story) (events.Event, error) {
 	return s.op.Cancel(events.Act{Version: len(s.op.Versions), By: "agent"}, s.now)
 }

@@ -59,7 +59,7 @@ func (o Operation) Vote(a events.Act, approves bool, now time.Time) (events.Even
 
 func (o Operation) voted(a events.Act, approves bool, now time.Time) (Operation, error) {
 	v := o.Current()
-	if a.By == o.Requester {
+	if o.RequestedBy(a.By) {
 		return o, ErrSelfApproval
 	}
 	if err := o.inReview(a.Version, now); err != nil {
@@ -89,7 +89,7 @@ func (o Operation) Claim(a events.Act, now time.Time) (events.Event, error) {
 
 func (o Operation) claimed(c events.Claimed, now time.Time) (Operation, error) {
 	v := o.Current()
-	if c.By == o.Requester {
+	if o.RequestedBy(c.By) {
 		return o, ErrSelfApproval
 	}
 	if err := o.inReview(c.Version, now); err != nil {

@@ -16,7 +16,6 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/config"
 	"countersign.example/countersign/internal/datadir"
-	"countersign.example/countersign/internal/private"
 )
 
 type applyCmd struct {
@@ -64,11 +63,9 @@ func (s session) giveKeys(ctx context.Context, principals []events.Principal) er
 	}
 	for i, p := range principals {
 		if p.Key == "" && !settled[p.Name] {
-			credentials, err := datadir.EnsureCredentials(s.Dir, s.client.Caller().Scope, p.Name)
-			if err != nil {
+			if principals[i].Key, err = datadir.EnsureKey(s.Dir, s.client.Caller().Scope, p.Name); err != nil {
 				return err
 			}
-			principals[i].Key = credentials.PublicKey
 		}
 	}
 	return nil
@@ -135,7 +132,7 @@ func (c *principalAddCmd) Run(ctx context.Context, g *Globals) error {
 			scope := s.client.Caller().Scope
 			file = cmp.Or(c.Out, datadir.CredentialsFile(g.Dir, scope, c.Name))
 			var err error
-			if principal.Key, made, err = keyIn(file, api.Caller{Scope: scope, Name: c.Name}); err != nil {
+			if principal.Key, made, err = datadir.EnsureCredentials(file, api.Caller{Scope: scope, Name: c.Name}); err != nil {
 				return err
 			}
 		}
@@ -151,25 +148,6 @@ func (c *principalAddCmd) Run(ctx context.Context, g *Globals) error {
 			fields(w, "credentials", file)
 		})
 	})
-}
-
-// keyIn writes credentials before their key is registered, and reuses them on a second try.
-func keyIn(file string, caller api.Caller) (key string, made bool, err error) {
-	credentials, err := client.ReadCredentials(file)
-	if err == nil && credentials.Caller != caller {
-		return "", false, fmt.Errorf("%s holds the credentials of %s", file, credentials.Name)
-	}
-	if !errors.Is(err, os.ErrNotExist) {
-		return credentials.PublicKey, false, err
-	}
-	if credentials, err = client.NewCredentials(caller.Scope, caller.Name); err != nil {
-		return "", false, err
-	}
-	content, err := credentials.Encode()
-	if err != nil {
-		return "", false, err
-	}
-	return credentials.PublicKey, true, private.WriteFile(file, content)
 }
 
 type principalRevokeCmd struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"countersign.example/countersign/api"
 	"countersign.example/countersign/client"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/private"
@@ -55,20 +56,28 @@ func CredentialsFile(dir string, scope events.Scope, name string) string {
 	return filepath.Join(dir, "creds", scope.Tenant, scope.Project, name+".nk")
 }
 
-// EnsureCredentials reads a principal's credentials, or makes them. Call it before
-// the key is registered, so that a crash cannot leave a key that nobody holds.
-func EnsureCredentials(dir string, scope events.Scope, name string) (client.Credentials, error) {
-	path := CredentialsFile(dir, scope, name)
-	credentials, err := client.ReadCredentials(path)
+// EnsureKey is EnsureCredentials for a principal's file in a data folder.
+func EnsureKey(dir string, scope events.Scope, name string) (string, error) {
+	key, _, err := EnsureCredentials(CredentialsFile(dir, scope, name), api.Caller{Scope: scope, Name: name})
+	return key, err
+}
+
+// EnsureCredentials returns the public key in a credentials file, which it first
+// writes if there is none. A second try after a crash therefore registers the same key.
+func EnsureCredentials(file string, caller api.Caller) (key string, made bool, err error) {
+	credentials, err := client.ReadCredentials(file)
+	if err == nil && credentials.Caller != caller {
+		return "", false, fmt.Errorf("%s holds the credentials of %s", file, credentials.Name)
+	}
 	if !errors.Is(err, fs.ErrNotExist) {
-		return credentials, err
+		return credentials.PublicKey, false, err
 	}
-	if credentials, err = client.NewCredentials(scope, name); err != nil {
-		return credentials, err
+	if credentials, err = client.NewCredentials(caller.Scope, caller.Name); err != nil {
+		return "", false, err
 	}
-	data, err := credentials.Encode()
+	content, err := credentials.Encode()
 	if err != nil {
-		return credentials, err
+		return "", false, err
 	}
-	return credentials, private.WriteFile(path, data)
+	return credentials.PublicKey, true, private.WriteFile(file, content)
 }

@@ -14,7 +14,7 @@ func Case(op review.Operation) policy.Case {
 	v := op.Current()
 	return policy.Case{
 		Scope: op.Address.Scope, ID: op.ID, Kind: op.Kind, Action: v.Action, Requester: op.Requester,
-		Subjects: op.Subjects, Terms: v.Terms, Voters: v.Voters(), Escalated: v.Escalated,
+		Subjects: op.Subjects, Terms: v.Terms, Voters: v.Voters(), Escalated: v.Escalated, FormerRequesters: op.FormerRequesters,
 	}
 }
 

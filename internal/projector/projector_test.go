@@ -46,17 +46,23 @@ func caughtUp(t *testing.T, p *Process) {
 	})
 }
 
-// content reads the bucket as any KV client would.
-func content(t *testing.T, p *Process) map[string]string {
+// content reads the bucket as any KV client would. A replica may serve it halfway through a batch.
+func content(t *testing.T, p *Process) (all map[string]string) {
 	t.Helper()
 	caughtUp(t, p)
 	js := Must(jetstream.New(p.Store.Options().Conn))(t)
-	watcher := Must(Must(js.KeyValue(t.Context(), index.BucketPrefix+Scope.Tenant))(t).WatchAll(t.Context(), jetstream.IgnoreDeletes()))(t)
-	defer func() { _ = watcher.Stop() }()
-	all := map[string]string{}
-	for entry := <-watcher.Updates(); entry != nil; entry = <-watcher.Updates() {
-		all[entry.Key()] = string(entry.Value())
-	}
+	bucket := Must(js.KeyValue(t.Context(), index.BucketPrefix+Scope.Tenant))(t)
+	end := fmt.Sprint(Must(p.Log().LastSeq(t.Context()))(t))
+	brokertest.Eventually(t, "two readings agree", func() bool {
+		watcher := Must(bucket.WatchAll(t.Context(), jetstream.IgnoreDeletes()))(t)
+		defer func() { _ = watcher.Stop() }()
+		before := all
+		all = map[string]string{}
+		for entry := <-watcher.Updates(); entry != nil; entry = <-watcher.Updates() {
+			all[entry.Key()] = string(entry.Value())
+		}
+		return all[projections.CheckpointKey] == end && maps.Equal(before, all)
+	})
 	return all
 }
 

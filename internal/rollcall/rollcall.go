@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -55,7 +54,7 @@ func Call(ctx context.Context, conn *nats.Conn) ([]Process, error) {
 		expected, err := connected(ctx, conn)
 		var present []Process
 		if err == nil {
-			present, err = gather[Process](ctx, conn, subject, "", expected)
+			present, err = gather[Process](ctx, conn, subject, "")
 		}
 		if err == nil && len(present) < expected {
 			err = fmt.Errorf("%d of %d connected processes do not answer; let them go on or stop them, and try again", expected-len(present), expected)
@@ -73,8 +72,7 @@ func connected(ctx context.Context, conn *nats.Conn) (count int, err error) {
 			Connections int `json:"num_connections"`
 		} `json:"data"`
 	}
-	// Nobody knows how many servers there are.
-	reports, err := gather[report](ctx, conn, connections, `{"filter_subject":"`+subject+`"}`, math.MaxInt)
+	reports, err := gather[report](ctx, conn, connections, `{"filter_subject":"`+subject+`"}`)
 	if err == nil && len(reports) == 0 {
 		err = errors.New("no NATS server says who is connected")
 	}
@@ -84,8 +82,8 @@ func connected(ctx context.Context, conn *nats.Conn) (count int, err error) {
 	return count, err
 }
 
-// gather collects the replies to one request, until it has enough or the time is up.
-func gather[Reply any](ctx context.Context, conn *nats.Conn, to, body string, enough int) (all []Reply, err error) {
+// gather collects the replies to one request, until the time is up.
+func gather[Reply any](ctx context.Context, conn *nats.Conn, to, body string) (all []Reply, err error) {
 	// A pool may not publish to an inbox.
 	replies, err := conn.SubscribeSync(subject + "." + rand.Text())
 	if err != nil {
@@ -97,10 +95,10 @@ func gather[Reply any](ctx context.Context, conn *nats.Conn, to, body string, en
 	}
 	listening, cancel := context.WithTimeout(ctx, listenFor)
 	defer cancel()
-	for len(all) < enough {
+	for {
 		m, err := replies.NextMsgWithContext(listening)
 		if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) {
-			break
+			return all, ctx.Err()
 		}
 		var reply Reply
 		if err == nil {
@@ -111,5 +109,4 @@ func gather[Reply any](ctx context.Context, conn *nats.Conn, to, body string, en
 		}
 		all = append(all, reply)
 	}
-	return all, ctx.Err()
 }

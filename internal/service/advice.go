@@ -35,8 +35,7 @@ func advise(op review.Operation, b api.Brief, recovery events.Recovery, now time
 	case callerIsDue && now.Before(v.Terms.ExpiresAt):
 		return api.NextRun, true, "Approved. The caller runs it with begin."
 	case b.Status == events.StatusApproved && !b.UnknownSince.IsZero():
-		return api.NextWait, false, "Approved, but the target cannot say whether an earlier version took effect. Look for " +
-			string(telling(op).EffectID) + " there, then resolve it."
+		return api.NextWait, false, "Approved, but the target cannot say whether an earlier version took effect." + lookAndResolve
 	case b.Status == events.StatusApproved:
 		return api.NextWait, false, "Approved, and waiting to be dispatched."
 	case v.Effect.State() == ledger.Retrying:
@@ -72,10 +71,10 @@ func adviseOnSuccess(op review.Operation, b api.Brief) (next api.Next, settled b
 		return api.NextSkip, false, "Done. The target has yet to confirm it."
 	case effect.Verified:
 		return api.NextSkip, true, "Done, and verified at the target."
-	case effect.Attested != "":
-		return api.NextSkip, true, "Done, on an operator's word."
 	case op.Imported != nil:
 		return api.NextSkip, true, "Done by an earlier system."
+	case effect.Attested != "":
+		return api.NextSkip, true, "Done, on an operator's word."
 	}
 	return api.NextSkip, true, "Done. This kind has no verifier."
 }

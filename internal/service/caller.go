@@ -109,7 +109,7 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 		return nil, nil
 	case slices.Contains(v.Voters(), c.caller.Name) && !separation.ApproverMayExecute:
 		return nil, errApproverRuns
-	case op.Requester == c.caller.Name && separation.RequesterMayNotExecute:
+	case op.RequestedBy(c.caller.Name) && separation.RequesterMayNotExecute:
 		return nil, errRequesterRuns
 	}
 	if _, used := c.attemptWith(op, intent.NonceDigest); used {
@@ -149,6 +149,7 @@ func (c *call) step(ctx context.Context, op review.Operation, nonce events.Diges
 			return api.Step{}, err
 		case class == "":
 			step := c.render(op)
+			step.EffectID = attempt.EffectID
 			step.Next, step.Advice = api.NextRun, "Make the call now, once, and report its outcome with finish."
 			return step, nil
 		case stored: // Only then is it certain that the caller was never told to run.

@@ -207,6 +207,7 @@ func TestDoubtsEndByAVerifierOrAPerson(t *testing.T) {
 	do(w, "ops", api.Reopen, api.ReopenRequest{ActRequest: act("unpaid", 1)})
 	op, err := w.as("both").Do(w.ctx, beginning("deploy", "unpaid", 0), w.pay)
 	equal(t, "stopped", errors.Is(err, client.ErrUnknownOutcome) && op.Blocked.Cause == events.CauseAlreadyHappened && op.Contradicted, true)
+	equal(t, "the effect ID to look for", op.EffectID, unpaid.EffectID)
 	equal(t, "after the check", lookup("unpaid"), events.Present)
 	refused(w, "not_reopenable", "ops", api.Reopen, api.ReopenRequest{ActRequest: act("unpaid", 2)})
 	w.effects(2)

@@ -63,8 +63,11 @@ func Brief(op review.Operation, recovery events.Recovery, now time.Time) api.Bri
 	b := api.Brief{
 		ID: op.ID, Handle: op.Address.Handle, Kind: op.Kind, Status: op.Status, Version: v.Version, Summary: v.Summary,
 		Requester: op.Requester, Tier: v.Terms.Tier, Quorum: v.Terms.Quorum, Approvals: len(v.Voters()), Claimant: v.Claimant,
-		EffectID: v.EffectID, Outcome: receipt(op).Outcome, Verified: effect.Verified, Attested: string(effect.Attested),
+		EffectID: telling(op).EffectID, Outcome: receipt(op).Outcome, Verified: effect.Verified, Attested: string(effect.Attested),
 		CreatedAt: op.CreatedAt, ExpiresAt: v.Terms.ExpiresAt,
+	}
+	if op.Imported != nil {
+		b.Attested = "" // The receipt outweighs an earlier word that it did not happen.
 	}
 	if op.Waiting() && !now.Before(v.Terms.ExpiresAt) {
 		b.Status = events.StatusExpired // Expiry holds by the clock, whether or not it is recorded yet.

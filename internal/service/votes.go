@@ -22,11 +22,11 @@ var (
 func (c *call) barred(op review.Operation, approving bool) error {
 	v := op.Current()
 	switch {
-	case op.Requester == c.caller.Name:
+	case op.RequestedBy(c.caller.Name):
 		return review.ErrSelfApproval
 	case !c.admitted(op, v.Escalated):
 		return errHandedOn
-	case c.who.Conflicted(op.Requester, op.Subjects):
+	case c.who.ConflictedIn(describe.Case(op)):
 		return errConflicted
 	case approving && slices.Contains(v.Editors, c.caller.Name) && !c.project.Policy.Separation.EditorMayApprove:
 		return errOwnEdit

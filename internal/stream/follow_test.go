@@ -1,7 +1,6 @@
 package stream_test
 
 import (
-	"errors"
 	"testing"
 	"time"
 
@@ -38,18 +37,16 @@ func TestASlowReaderLosesNoneOfManySmallMessages(t *testing.T) {
 		t.Fatal(err)
 	}
 	for n := range count {
-		err := s.Conn.Publish("s", nil)
-		if n%10_000 == 0 && err == nil {
-			_, err = s.Last(t.Context(), "s") // Lets the server keep up.
+		var err error
+		if (count-1-n)%10_000 == 0 {
+			_, err = s.Publish(t.Context(), nats.NewMsg("s")) // Waits for the server to catch up.
+		} else {
+			err = s.Conn.Publish("s", nil)
 		}
-		if err != nil && !errors.Is(err, stream.ErrNoMessage) {
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	brokertest.Eventually(t, "all are stored", func() bool {
-		last, _ := s.Last(t.Context(), "s")
-		return last.Seq == count
-	})
 	read, before := 0, s.Conn.Stats().InMsgs
 	err := s.Follow(t.Context(), stream.Range{Filter: "s", Finite: true}, func(chunk []stream.Message) error {
 		// The server sends more at a time the more is taken, so the reader stalls a while in.

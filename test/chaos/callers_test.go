@@ -243,8 +243,8 @@ func (j *job) do() {
 
 // hire adds a reviewer.
 func (c *cluster) hire(name string) {
-	credentials := must(datadir.EnsureCredentials(c.layout.Path(string(keys.Service)), scope, name))
-	demand(c, "ops", api.AddPrincipal, events.Principal{Name: name, Roles: []string{"reviewer"}, Key: credentials.PublicKey})
+	key := must(datadir.EnsureKey(c.layout.Path(string(keys.Service)), scope, name))
+	demand(c, "ops", api.AddPrincipal, events.Principal{Name: name, Roles: []string{"reviewer"}, Key: key})
 }
 
 func (c *cluster) revoke(name string) {
