@@ -26,7 +26,7 @@ const (
 var slowDisk = strings.Fields("strace -f --seccomp-bpf -o /dev/null -e trace=fsync,fdatasync -e inject=fsync,fdatasync:delay_exit=2000")
 
 type peerCmd struct {
-	Rounds int `default:"3" help:"How many times each side runs."`
+	Rounds int `default:"5" help:"How many times each side runs."`
 }
 
 func (c *peerCmd) Run(ctx context.Context, f *flags) error {
@@ -60,7 +60,8 @@ func (c *peerCmd) compare(what string, figure func(bench.Result) float64, ours, 
 	for range c.Rounds {
 		a, b = append(a, figure(rested(ours))), append(b, figure(rested(peer)))
 	}
-	report(what, "%12.2f %9.2f %6.2fx", median(a), median(b), median(a)/median(b))
+	report(what, "%12.2f %9.2f %6.2fx   (%.4g to %.4g, and %.4g to %.4g)",
+		median(a), median(b), median(a)/median(b), slices.Min(a), slices.Max(a), slices.Min(b), slices.Max(b))
 }
 
 // rested keeps one side from paying for the writes and deletions that the other left behind.
