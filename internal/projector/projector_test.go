@@ -21,6 +21,7 @@ import (
 	"countersign.example/countersign/internal/projector"
 	"countersign.example/countersign/internal/store"
 	. "countersign.example/countersign/internal/store/storetest" //nolint:revive,staticcheck // The fixture is this test's vocabulary.
+	"countersign.example/countersign/internal/stream"
 	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
 )
@@ -46,23 +47,22 @@ func caughtUp(t *testing.T, p *Process) {
 	})
 }
 
-// content reads the bucket as any KV client would. A replica may serve it halfway through a batch.
-func content(t *testing.T, p *Process) (all map[string]string) {
+// content reads the bucket from its leader. A KV watcher could be served by a replica
+// halfway through a batch, or wait for ever for a delete marker that has expired.
+func content(t *testing.T, p *Process) map[string]string {
 	t.Helper()
 	caughtUp(t, p)
-	js := Must(jetstream.New(p.Store.Options().Conn))(t)
-	bucket := Must(js.KeyValue(t.Context(), index.BucketPrefix+Scope.Tenant))(t)
-	end := fmt.Sprint(Must(p.Log().LastSeq(t.Context()))(t))
-	brokertest.Eventually(t, "two readings agree", func() bool {
-		watcher := Must(bucket.WatchAll(t.Context(), jetstream.IgnoreDeletes()))(t)
-		defer func() { _ = watcher.Stop() }()
-		before := all
-		all = map[string]string{}
-		for entry := <-watcher.Updates(); entry != nil; entry = <-watcher.Updates() {
-			all[entry.Key()] = string(entry.Value())
+	name, all := index.BucketPrefix+Scope.Tenant, map[string]string{}
+	bucket := stream.Stream{Conn: p.Store.Options().Conn, Name: "KV_" + name}
+	err := bucket.Scan(t.Context(), ">", 0, func(m stream.Message) bool {
+		if m.Header.Get("KV-Operation") == "" {
+			all[strings.TrimPrefix(m.Subject, "$KV."+name+".")] = string(m.Data)
 		}
-		return all[projections.CheckpointKey] == end && maps.Equal(before, all)
+		return true
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	return all
 }
 
