@@ -42,7 +42,7 @@ type Record struct {
 
 // AuditID names the event by scope, operation and revision.
 func (r Record) AuditID() string {
-	return r.Address.Tenant + "/" + r.Address.Project + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
+	return r.Address.String() + "/" + r.Address.Handle + "/" + strconv.Itoa(r.Revision)
 }
 
 // StartsReplay reports whether a reader needs nothing older than this record.
@@ -75,7 +75,7 @@ type payload[Body any] struct {
 // Verbatim keeps the strings of raw JSON values as their author wrote them.
 var Verbatim = jsontext.PreserveRawStrings(true)
 
-// envelope is a structured CloudEvent. Writing it in one pass costs a third of what the SDK's writer does.
+// envelope is a structured CloudEvent. It is written in one pass with its data, which the SDK's writer would copy again.
 type envelope[Data any] struct {
 	SpecVersion string    `json:"specversion"`
 	ID          string    `json:"id"`

@@ -59,11 +59,12 @@ func (c *call) brief(op review.Operation) api.Brief {
 
 // Brief is how an operation stood at a time, in the words of every verb. It authorizes nothing.
 func Brief(op review.Operation, recovery events.Recovery, now time.Time) api.Brief {
-	v, effect := op.Current(), &telling(op).Effect
+	v, told := op.Current(), telling(op)
+	effect := &told.Effect
 	b := api.Brief{
 		ID: op.ID, Handle: op.Address.Handle, Kind: op.Kind, Status: op.Status, Version: v.Version, Summary: v.Summary,
 		Requester: op.Requester, Tier: v.Terms.Tier, Quorum: v.Terms.Quorum, Approvals: len(v.Voters()), Claimant: v.Claimant,
-		EffectID: telling(op).EffectID, Outcome: receipt(op).Outcome, Verified: effect.Verified, Attested: string(effect.Attested),
+		EffectID: told.EffectID, Outcome: receipt(op).Outcome, Verified: effect.Verified, Attested: string(effect.Attested),
 		CreatedAt: op.CreatedAt, ExpiresAt: v.Terms.ExpiresAt,
 	}
 	if op.Imported != nil {
