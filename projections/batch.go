@@ -28,7 +28,7 @@ type Batch struct {
 func (b *Batch) Add(c Change, limit int) bool {
 	earlier := b.changes[c.Address]
 	if earlier != nil {
-		c.Refs = slices.Concat(earlier.Refs, c.Refs)
+		c.Refs = append(slices.Clip(earlier.Refs), c.Refs...)
 		if c.From != ShelfUnknown {
 			c.From = earlier.From
 		}
@@ -40,7 +40,11 @@ func (b *Batch) Add(c Change, limit int) bool {
 	if b.changes == nil {
 		b.changes = map[events.Address]*Change{}
 	}
-	b.changes[c.Address], b.size = &c, size
+	if earlier == nil {
+		earlier = new(Change)
+		b.changes[c.Address] = earlier
+	}
+	*earlier, b.size = c, size
 	return true
 }
 
@@ -74,7 +78,7 @@ func (b *Batch) Writes() ([]Write, error) {
 		for _, ref := range c.Refs {
 			writes = append(writes, Write{Key: refKey(c.Address.Project, ref, c.Address.Handle), Value: []byte{}})
 		}
-		value, err := json.Marshal(rowValue{c.Seq, c.Standing})
+		value, err := json.Marshal(&rowValue{c.Seq, c.Standing})
 		if err != nil {
 			return nil, err
 		}

@@ -204,7 +204,7 @@ func (k *Keeper) extend(ctx context.Context, t *store.Tenant, state *kept, upTo 
 	}
 	k.mu.Lock()
 	slots := k.pending[t]
-	delete(k.pending, t)
+	k.pending[t] = make([]Slot, 0, len(slots))
 	k.mu.Unlock()
 
 	add := func(slot Slot) error {

@@ -42,15 +42,10 @@ func (f *fold) step(ctx context.Context, keep bool) error {
 			return err
 		}
 	}
-	err := f.tenant.Changes(ctx, f.folded, func(changes []projections.Change, upTo uint64) error {
-		for _, c := range changes {
-			if err := f.add(ctx, c); err != nil {
-				return err
-			}
-		}
+	upTo, err := f.tenant.Changes(ctx, f.folded, func(c projections.Change) error { return f.add(ctx, c) })
+	if err == nil {
 		f.folded = upTo
-		return nil
-	})
+	}
 	if (keep && err == nil) || errors.Is(err, events.ErrNewerFormat) {
 		err = errors.Join(err, f.commit(ctx))
 	}

@@ -1,56 +1,68 @@
 package store
 
-import (
-	"math"
-	"sync"
+import "sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-)
-
-// cache keeps the most recently used values within a number of bytes.
-type cache[K comparable, V any] struct {
+// cache keeps recently used values within a number of bytes. When the young half
+// is full the old half goes, all at once, which costs far less than an exact order of use.
+type cache[V any] struct {
 	mu          sync.Mutex
-	lru         *simplelru.LRU[K, cached[V]]
+	young, old  map[string]cached[V]
 	used, limit int
 }
 
 type cached[V any] struct {
-	value V
+	value *V
 	size  int
 	seq   uint64
 }
 
-func newCache[K comparable, V any](limit int) *cache[K, V] {
-	c := &cache[K, V]{limit: limit}
-	// The only error is for a length that is not positive.
-	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ K, gone cached[V]) { c.used -= gone.size })
-	return c
+func newCache[V any](limit int) *cache[V] {
+	return &cache[V]{limit: limit, young: map[string]cached[V]{}, old: map[string]cached[V]{}}
 }
 
-func (c *cache[K, V]) get(key K) (V, bool) {
+// get returns a value that is shared and only for reading, or nil.
+func (c *cache[V]) get(key string) *V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hit, ok := c.lru.Get(key)
-	return hit.value, ok
+	return c.recall(key).value
 }
 
 // put keeps a value unless one from a later sequence is there.
-func (c *cache[K, V]) put(key K, value V, size int, seq uint64) {
+func (c *cache[V]) put(key string, value *V, size int, seq uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	old, _ := c.lru.Peek(key)
-	if old.seq > seq {
-		return
-	}
-	c.used += size - old.size
-	c.lru.Add(key, cached[V]{value, size, seq})
-	for c.used > c.limit {
-		c.lru.RemoveOldest()
+	if known := c.recall(key); known.seq <= seq {
+		c.used -= known.size
+		c.add(key, cached[V]{value, size, seq})
 	}
 }
 
-func (c *cache[K, V]) remove(key K) {
+func (c *cache[V]) remove(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lru.Remove(key)
+	c.used -= c.young[key].size
+	delete(c.young, key)
+	delete(c.old, key)
+}
+
+// recall leaves what it finds in the young half.
+func (c *cache[V]) recall(key string) cached[V] {
+	hit, ok := c.young[key]
+	if !ok {
+		if hit, ok = c.old[key]; ok {
+			delete(c.old, key)
+			c.add(key, hit)
+		}
+	}
+	return hit
+}
+
+func (c *cache[V]) add(key string, entry cached[V]) {
+	if c.used+entry.size > c.limit/2 {
+		delete(c.young, key)
+		clear(c.old)
+		c.young, c.old, c.used = c.old, c.young, 0
+	}
+	c.young[key] = entry
+	c.used += entry.size
 }

@@ -69,16 +69,15 @@ func (t *Tenant) ControlLater() func(context.Context) (*policy.Control, error) {
 
 func (t *Tenant) controlHead(ctx context.Context) (*controlState, error) {
 	c := &t.control
-	c.mu.Lock()
-	if c.next == nil {
-		c.next = &controlRead{done: make(chan struct{})}
+	read := c.join()
+	if read == nil {
+		defer func() {
+			if next := c.take(); next != nil {
+				roomy.Go(func() { t.serveControlReads(context.WithoutCancel(ctx), next) })
+			}
+		}()
+		return t.refreshControl(ctx)
 	}
-	read := c.next
-	if !c.reading {
-		c.reading = true
-		roomy.Go(func() { t.serveControlReads(context.WithoutCancel(ctx)) })
-	}
-	c.mu.Unlock()
 	select {
 	case <-read.done:
 		return read.state, read.err
@@ -87,29 +86,47 @@ func (t *Tenant) controlHead(ctx context.Context) (*controlState, error) {
 	}
 }
 
-func (t *Tenant) serveControlReads(ctx context.Context) {
-	c := &t.control
-	for {
-		c.mu.Lock()
-		read := c.next
-		c.next, c.reading = nil, read != nil
-		c.mu.Unlock()
-		if read == nil {
-			return
-		}
-		before, number := t.CachedControl(), c.begun.Add(1)
-		if read.state, read.err = t.readControl(ctx); read.err == nil {
-			c.state.Store(read.state)
-			c.finished.Store(number)
-		} else {
-			read.err = fmt.Errorf("control chain of tenant %s: %w", t.name, read.err)
-		}
-		c.broken.Store(errors.Is(read.err, events.ErrCorrupt) || errors.Is(read.err, events.ErrNewerFormat))
-		if t.CachedControl().Shifts != before.Shifts {
-			t.announceReset()
-		}
+// join returns the next read, or nil if none is under way: then its caller is to read.
+func (c *controlChain) join() *controlRead {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reading && c.next == nil {
+		c.next = &controlRead{done: make(chan struct{})}
+	}
+	c.reading = true
+	return c.next
+}
+
+func (c *controlChain) take() (read *controlRead) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	read, c.next, c.reading = c.next, nil, c.next != nil
+	return read
+}
+
+func (t *Tenant) serveControlReads(ctx context.Context, read *controlRead) {
+	for ; read != nil; read = t.control.take() {
+		read.state, read.err = t.refreshControl(ctx)
 		close(read.done)
 	}
+}
+
+func (t *Tenant) refreshControl(ctx context.Context) (*controlState, error) {
+	c := &t.control
+	before, number := t.CachedControl(), c.begun.Add(1)
+	state, err := t.readControl(ctx)
+	if ctx.Err() == nil {
+		c.broken.Store(errors.Is(err, events.ErrCorrupt) || errors.Is(err, events.ErrNewerFormat))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("control chain of tenant %s: %w", t.name, err)
+	}
+	c.state.Store(state)
+	c.finished.Store(number)
+	if state.Shifts != before.Shifts {
+		t.announceReset()
+	}
+	return state, nil
 }
 
 func (t *Tenant) readControl(ctx context.Context) (*controlState, error) {

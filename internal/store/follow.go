@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/stream"
 	"countersign.example/countersign/projections"
 )
@@ -96,23 +97,26 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 			}
 		}
 	}
-	readings := t.read(chunk)
-	changes := changesOf(readings)
-	for _, c := range changes {
+	readings, changes := t.read(chunk)
+	for i := range changes {
+		c := &changes[i]
+		if c.Seq == 0 {
+			continue
+		}
 		if !c.Open() || len(c.Refs) > 0 || (c.From != "" && c.From != events.ShelfOpen) || c.Unreadable {
 			t.filed.Store(c.Seq)
 		}
 	}
 	last := chunk[len(chunk)-1].Seq
 	t.feed.advance(last, changes)
-	for i := range readings {
-		r := &readings[i]
-		if r.change.Seq == 0 || r.change.Unreadable {
+	for i := range changes {
+		c := &changes[i]
+		if c.Seq == 0 || c.Unreadable {
 			continue
 		}
-		t.advanceCached(r)
-		if t.open.Follow(r.change.Row) {
-			t.announce(r.change.Row)
+		t.advanceCached(c.Address, c.Seq, &readings[i])
+		if t.open.Follow(c.Row) {
+			t.announce(c.Row)
 		}
 	}
 	for _, l := range t.store.listening() {
@@ -126,28 +130,26 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 
 // advanceCached keeps cached operations at the head, so that a process which
 // did not write an event need not read it again.
-func (t *Tenant) advanceCached(r *reading) {
-	address := r.change.Address
+func (t *Tenant) advanceCached(address events.Address, seq uint64, r *reading) {
 	op, cached := t.Cached(address)
 	switch {
 	case r.err != nil:
-		t.logger.Error("a message does not verify", "subject", address.Subject(), "seq", r.change.Seq, "error", r.err)
-	case op.Head.Seq >= r.change.Seq, !cached && (r.record.Prev.Seq != 0 || !t.Live()):
+		t.logger.Error("a message does not verify", "subject", address.Subject(), "seq", seq, "error", r.err)
+	case op.Head.Seq >= seq, !cached && (r.record.Prev.Seq != 0 || !t.Live()):
 		return
 	default:
 		if next, err := op.Apply(r.record); err == nil {
-			t.store.operations.put(address, next, next.Size(), next.Head.Seq)
+			t.cache(next)
 			return
 		}
 	}
-	t.store.operations.remove(address)
+	t.store.operations.remove(address.Handle)
 }
 
-// reading is one message of the log, opened. Its change is zero unless it is on an operation's subject.
+// reading is one message of the log, opened.
 type reading struct {
 	record events.Record
 	err    error
-	change projections.Change
 }
 
 func (r *reading) hashOf(s events.Stored) events.Digest {
@@ -157,49 +159,38 @@ func (r *reading) hashOf(s events.Stored) events.Digest {
 	return events.Sum(s.Data)
 }
 
-// read verifies messages, all of whose keys the cached control state knows.
-func (t *Tenant) read(chunk []events.Stored) []reading {
-	readings, keys := make([]reading, len(chunk)), t.CachedControl().Keys
+// read verifies messages, all of whose keys the cached control state knows. Both
+// results have a place for each message, which is zero unless it is on an operation's subject.
+func (t *Tenant) read(chunk []events.Stored) ([]reading, []projections.Change) {
+	readings, changes, keys := make([]reading, len(chunk)), make([]projections.Change, len(chunk)), t.CachedControl().Keys
 	stripes := 1
 	if len(chunk) >= parallelFrom {
 		stripes = runtime.GOMAXPROCS(0)
 	}
 	stripe := func(first int) {
 		for i := first; i < len(chunk); i += stripes {
-			readings[i] = t.readOne(chunk[i], keys)
+			changes[i] = t.readInto(&readings[i], chunk[i], keys)
 		}
 	}
 	var group sync.WaitGroup
 	for first := 1; first < stripes; first++ {
-		group.Go(func() { stripe(first) })
+		roomy.GoIn(&group, func() { stripe(first) })
 	}
 	stripe(0)
 	group.Wait()
-	return readings
+	return readings, changes
 }
 
-func (t *Tenant) readOne(s events.Stored, keys events.Keyring) (r reading) {
+func (t *Tenant) readInto(r *reading, s events.Stored, keys events.Keyring) projections.Change {
 	address, err := events.ParseSubject(s.Subject)
 	if err != nil || t.check(address, true) != nil {
-		return r
+		return projections.Change{}
 	}
 	switch r.record, r.err = t.verify(s, keys); {
 	case r.err == nil:
-		r.change = projections.ChangeOf(r.record)
+		return projections.ChangeOf(r.record)
 	case errors.Is(r.err, events.ErrNewerFormat):
-		r.change = projections.Change{Row: projections.Row{Address: address, Seq: s.Seq}, Unreadable: true}
-	default:
-		r.change = projections.Quarantine(address, s.Seq)
+		return projections.Change{Row: projections.Row{Address: address, Seq: s.Seq}, Unreadable: true}
 	}
-	return r
-}
-
-func changesOf(readings []reading) []projections.Change {
-	changes := make([]projections.Change, 0, len(readings))
-	for _, r := range readings {
-		if r.change.Seq != 0 {
-			changes = append(changes, r.change)
-		}
-	}
-	return changes
+	return projections.Quarantine(address, s.Seq)
 }

@@ -15,8 +15,10 @@ const coldDistance = 20_000
 
 // Cached returns the operation as this process last saw it. It is verified, and may be stale.
 func (t *Tenant) Cached(address events.Address) (review.Operation, bool) {
-	op, ok := t.store.operations.get(address)
-	return op, ok && address.Tenant == t.name
+	if op := t.store.operations.get(address.Handle); op != nil && op.Address == address && address.Tenant == t.name {
+		return *op, true
+	}
+	return review.Operation{}, false
 }
 
 // Load returns the operation at the leader's head: zero if there is none, and
@@ -143,11 +145,15 @@ func startOf(r events.Record) review.Operation {
 // keep caches an operation that was at the head after the index was at since, and corrects its row.
 func (t *Tenant) keep(op review.Operation, standing events.Standing, since uint64) {
 	if op.Status == events.StatusQuarantined {
-		t.store.operations.remove(op.Address)
+		t.store.operations.remove(op.Address.Handle)
 	} else {
-		t.store.operations.put(op.Address, op, op.Size(), op.Head.Seq)
+		t.cache(op)
 	}
 	if row := (projections.Row{Address: op.Address, Seq: op.Head.Seq, Standing: standing}); t.open.Put(row, since) {
 		t.announce(row)
 	}
+}
+
+func (t *Tenant) cache(op review.Operation) {
+	t.store.operations.put(op.Address.Handle, &op, op.Size(), op.Head.Seq)
 }

@@ -18,7 +18,7 @@ const maxConflicts = 64
 // verify opens a stored message. Bytes that this process has signed or verified
 // before skip the signature check and the decoding, but never the check of their place.
 func (t *Tenant) verify(s events.Stored, keys events.Keyring) (events.Record, error) {
-	if known, ok := t.store.records.get(s.Signature); ok && bytes.Equal(known.data, s.Data) {
+	if known := t.store.records.get(s.Signature); known != nil && bytes.Equal(known.data, s.Data) {
 		r := known.record
 		r.Link.Seq = s.Seq
 		return r, r.Fits(s, keys)

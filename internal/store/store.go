@@ -47,7 +47,7 @@ var (
 
 const (
 	operationCacheBytes = 32 << 20
-	recordCacheBytes    = 8 << 20
+	recordCacheBytes    = 16 << 20
 	// coldLoads is how many old histories are read at once: each stalls the stream's writers.
 	coldLoads      = 2
 	discoverPeriod = time.Second
@@ -74,9 +74,10 @@ type Store struct {
 	options Options
 	metrics *metrics
 
-	operations *cache[events.Address, review.Operation]
+	// operations are keyed by their handle.
+	operations *cache[review.Operation]
 	// records are verified or our own, and are keyed by their signature.
-	records *cache[string, *opened]
+	records *cache[opened]
 	locks   locks
 	cold    chan struct{}
 	// appending is held for reading from the choice of a key to the acknowledgement.
@@ -100,8 +101,8 @@ func New(o Options) (*Store, error) {
 	}
 	s := &Store{
 		options:    o,
-		operations: newCache[events.Address, review.Operation](operationCacheBytes),
-		records:    newCache[string, *opened](recordCacheBytes),
+		operations: newCache[review.Operation](operationCacheBytes),
+		records:    newCache[opened](recordCacheBytes),
 		cold:       make(chan struct{}, coldLoads),
 		tenants:    map[string]*Tenant{},
 		opened:     make(chan struct{}, 1),
