@@ -58,18 +58,15 @@ func (w *write) finish(seq uint64, err error) {
 // commit tries an entry once, with the errors of stream.Publish.
 func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
 	w := &write{Entry: e, done: make(chan struct{})}
-	c.mu.Lock()
-	if len(c.waiting) >= maxWaiting || c.bytes >= maxWaitingBytes {
-		c.mu.Unlock()
-		return 0, ErrBusy
+	alone, err := c.join(w)
+	if err != nil {
+		return 0, err
 	}
-	c.waiting, c.bytes = append(c.waiting, w), c.bytes+len(e.Data)
-	if !c.running {
-		c.running = true
-		// The rounds serve other callers too, and end when nothing waits.
-		roomy.Go(func() { c.drain(context.WithoutCancel(ctx)) })
+	if alone {
+		defer c.handOver(ctx)
+		c.send(ctx, []*write{w})
+		return w.seq, w.err
 	}
-	c.mu.Unlock()
 	select {
 	case <-w.done:
 		return w.seq, w.err
@@ -78,26 +75,52 @@ func (c *committer) commit(ctx context.Context, e Entry) (uint64, error) {
 	}
 }
 
-func (c *committer) drain(ctx context.Context) {
-	for round := c.take(); len(round) > 0; round = c.take() {
-		whole, batched := round, c.worthBatching(round)
-		if batched {
-			round = c.sendBatch(ctx, round)
-			if len(round) > 0 {
-				round = c.dropLosers(ctx, round)
-			}
-			if c.worthBatching(round) {
-				round = c.sendBatch(ctx, round)
-			}
-		}
-		c.sendSingly(ctx, round)
-		if c.stream.Alone() {
-			c.echo.add(whole)
-		}
-		if batched {
+// join queues a write, unless no round is running: then its caller is to send it alone.
+func (c *committer) join(w *write) (alone bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case !c.running:
+		c.running = true
+		return true, nil
+	case len(c.waiting) >= maxWaiting || c.bytes >= maxWaitingBytes:
+		return false, ErrBusy
+	}
+	c.waiting, c.bytes = append(c.waiting, w), c.bytes+len(w.Data)
+	return false, nil
+}
+
+// handOver starts the rounds of those who came meanwhile. They end when nothing waits.
+func (c *committer) handOver(ctx context.Context) {
+	if first := c.take(); len(first) > 0 {
+		roomy.Go(func() { c.drain(context.WithoutCancel(ctx), first) })
+	}
+}
+
+func (c *committer) drain(ctx context.Context, round []*write) {
+	for ; len(round) > 0; round = c.take() {
+		if batched := c.send(ctx, round); batched {
 			c.linger()
 		}
 	}
+}
+
+// send finishes every write of a round.
+func (c *committer) send(ctx context.Context, round []*write) (batched bool) {
+	rest := round
+	if batched = c.worthBatching(round); batched {
+		if rest = c.sendBatch(ctx, round); len(rest) > 0 {
+			rest = c.dropLosers(ctx, rest)
+		}
+		if c.worthBatching(rest) {
+			rest = c.sendBatch(ctx, rest)
+		}
+	}
+	c.sendSingly(ctx, rest)
+	if c.stream.Alone() {
+		c.echo.add(round)
+	}
+	return batched
 }
 
 // linger lets the next round fill for as long as entries keep coming, since a
@@ -119,8 +142,8 @@ func (c *committer) linger() {
 func (c *committer) take() []*write {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var round, later []*write
-	taken, size := map[string]bool{}, 0
+	var later []*write
+	round, taken, size := c.waiting[:0], make(map[string]bool, min(len(c.waiting), maxRound)), 0
 	for _, w := range c.waiting {
 		if len(round) == maxRound || size >= maxRoundBytes || taken[w.Subject] {
 			later = append(later, w)

@@ -57,7 +57,7 @@ func inOneRound(t *testing.T, l *Log, entries []Entry) ([]uint64, []error) {
 	}
 	brokertest.Eventually(t, "all wait", func() bool { return waiting(len(entries), true) })
 	c.singleCost = time.Millisecond
-	c.drain(t.Context())
+	c.drain(t.Context(), c.take())
 	group.Wait()
 	return seqs, errs
 }

@@ -82,12 +82,11 @@ func (b Bucket) Checkpoint(ctx context.Context) (Checkpoint, error) {
 
 // Commit stores the writes and moves the checkpoint to seq, all or nothing, if it is still at from.
 func (b Bucket) Commit(ctx context.Context, from Checkpoint, seq uint64, writes []projections.Write) (Checkpoint, error) {
-	deleted := nats.Header{headerOperation: {"DEL"}, jetstream.MsgTTLHeader: {markerTTL}}
 	batch := make([]*nats.Msg, 0, len(writes)+1)
 	for _, w := range writes {
 		m := &nats.Msg{Subject: b.prefix + w.Key, Data: w.Value}
 		if w.Value == nil {
-			m.Header = deleted
+			m.Header = nats.Header{headerOperation: {"DEL"}, jetstream.MsgTTLHeader: {markerTTL}}
 		}
 		batch = append(batch, m)
 	}

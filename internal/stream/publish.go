@@ -3,7 +3,6 @@ package stream
 import (
 	"context"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
@@ -44,16 +43,19 @@ func (s Stream) Publish(ctx context.Context, m *nats.Msg) (uint64, error) {
 }
 
 // PublishBatch stores all of the messages or none, under one fsync, and returns
-// the first of their consecutive sequences. Errors are as for Publish.
+// the first of their consecutive sequences. It adds to their headers. Errors are as for Publish.
 func (s Stream) PublishBatch(ctx context.Context, batch []*nats.Msg) (uint64, error) {
 	if len(batch) == 1 {
 		return s.Publish(ctx, batch[0])
 	}
 	id := []string{nuid.Next()}
 	member := func(i int) *nats.Msg {
-		header := nats.Header{HeaderBatchID: id, HeaderBatchSeq: {strconv.Itoa(i + 1)}}
-		maps.Copy(header, batch[i].Header)
-		return &nats.Msg{Subject: batch[i].Subject, Header: header, Data: batch[i].Data}
+		m := batch[i]
+		if m.Header == nil {
+			m.Header = nats.Header{}
+		}
+		m.Header[HeaderBatchID], m.Header[HeaderBatchSeq] = id, []string{strconv.Itoa(i + 1)}
+		return m
 	}
 	last := len(batch) - 1
 	for i := range last {

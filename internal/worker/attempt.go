@@ -10,7 +10,6 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/agenda"
 	"countersign.example/countersign/internal/describe"
-	"countersign.example/countersign/internal/roomy"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/internal/stream"
 	"countersign.example/countersign/internal/targets"
@@ -131,15 +130,13 @@ func (a *attempt) confirm(stopping context.Context, op review.Operation, result 
 	ctx, askedAt := context.WithoutCancel(stopping), a.store.Now()
 	query := describe.Query(op, op.Current())
 	query.Result = result
-	answer := make(chan events.Verdict, 1)
-	roomy.Go(func() { answer <- a.target.Verify(stopping, query, a.intent.Target.Digest) })
-	select {
-	case verdict := <-answer:
+	storedFirst := make(chan error, 1)
+	late := time.AfterFunc(verdictWait, func() { storedFirst <- a.record(stopping, result, events.Verdict{}) })
+	verdict := a.target.Verify(stopping, query, a.intent.Target.Digest)
+	if late.Stop() {
 		return a.record(stopping, result, verdict)
-	case <-time.After(verdictWait):
 	}
-	err := a.record(stopping, result, events.Verdict{})
-	verdict := <-answer
+	err := <-storedFirst
 	if err != nil || verdict.Answer != events.Present {
 		return err // Any other verdict is the reconciler's to ask for again.
 	}
