@@ -25,14 +25,11 @@ type admission struct {
 
 func newAdmission() *admission { return &admission{held: map[api.Caller]int{}} }
 
-func (a *admission) admit(caller api.Caller, verb string, size int) (release func(), err error) {
-	weight := commandWeight + size
-	switch verb {
-	case api.Finish.Name:
-		return func() {}, nil // No quota stands in the way of an outcome.
-	case api.Await.Name:
-		weight = awaitWeight + size
+func (a *admission) admit(caller api.Caller, weight, size int) (release func(), err error) {
+	if weight == 0 {
+		return func() {}, nil
 	}
+	weight += size
 	var tenant api.Caller
 	tenant.Tenant = caller.Tenant
 	keys, limits := [...]api.Caller{caller, tenant, {}}, [...]int{callerLimit, tenantLimit, processLimit}

@@ -1,13 +1,13 @@
 package service
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,6 +15,28 @@ import (
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/internal/screen"
 )
+
+// Endpoint describes a verb to a face.
+type Endpoint struct {
+	Name, Summary  string
+	Request, Reply reflect.Type
+	// weight is what a command in flight counts against the quotas, besides its size. Zero exempts it.
+	weight  int
+	timeout time.Duration
+	// identifies says that the handler looks up its caller, if and when it needs to.
+	identifies bool
+	// Requests and replies pass between these as pointers.
+	decode func(body []byte) (any, error)
+	handle func(ctx context.Context, c *call, request any) (any, error)
+}
+
+// deniedAs is what a stranger is told.
+func (e Endpoint) deniedAs() error {
+	if _, namesOne := e.Request.FieldByName("Handle"); namesOne {
+		return errNotFound
+	}
+	return errForbidden("a principal of this project")
+}
 
 var endpointsByName = byName(
 	endpoint(api.Propose, (*call).propose),
@@ -29,7 +51,7 @@ var endpointsByName = byName(
 
 	endpoint(api.Get, (*call).get),
 	endpoint(api.Inspect, (*call).inspect),
-	endpoint(api.Await, (*call).await),
+	endpoint(api.Await, (*call).await).waiting(),
 	endpoint(api.List, (*call).list),
 	endpoint(api.History, (*call).history),
 	endpoint(api.Export, (*call).export),
@@ -39,7 +61,7 @@ var endpointsByName = byName(
 
 	endpoint(api.Begin, (*call).begin),
 	endpoint(api.Renew, (*call).renew),
-	endpoint(api.Finish, (*call).finish),
+	endpoint(api.Finish, (*call).finish).recording(),
 	endpoint(api.Mark, (*call).mark),
 	endpoint(api.Seal, (*call).seal),
 	endpoint(api.Resolve, (*call).resolve),
@@ -88,22 +110,33 @@ func byName(endpoints ...Endpoint) map[string]Endpoint {
 func endpoint[Request, Reply any](verb api.Verb[Request, Reply], handle func(*call, context.Context, Request) (Reply, error)) Endpoint {
 	return Endpoint{
 		Name: verb.Name, Summary: verb.Summary, Request: reflect.TypeFor[Request](), Reply: reflect.TypeFor[Reply](),
+		weight: commandWeight, timeout: commandTimeout,
 		decode: func(body []byte) (any, error) {
-			var request Request
-			if len(bytes.TrimSpace(body)) == 0 {
-				return request, nil
-			}
-			if verb.Name == api.Finish.Name {
-				return readFinish(body)
-			}
-			err := json.Unmarshal(body, &request, json.RejectUnknownMembers(true))
-			return request, badRequest(err)
+			request := new(Request)
+			return request, badRequest(json.Unmarshal(body, request, json.RejectUnknownMembers(true)))
 		},
 		handle: func(ctx context.Context, c *call, request any) (any, error) {
-			typed, _ := request.(Request)
-			return handle(c, ctx, typed)
+			typed, _ := request.(*Request)
+			reply, err := handle(c, ctx, *typed)
+			return &reply, err
 		},
 	}
+}
+
+// waiting is for await, which holds little for long and identifies its caller before it answers.
+func (e Endpoint) waiting() Endpoint {
+	e.weight, e.timeout, e.identifies = awaitWeight, e.timeout+api.MaxWait, true
+	return e
+}
+
+// recording is for finish: an outcome is recordable whatever has become of the quota, its executor or the authority.
+func (e Endpoint) recording() Endpoint {
+	e.weight, e.identifies = 0, true
+	e.decode = func(body []byte) (any, error) {
+		request, err := readFinish(body)
+		return &request, err
+	}
+	return e
 }
 
 // badRequest words a decoding error without quoting any value.

@@ -6,14 +6,15 @@
 package service
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"reflect"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"countersign.example/countersign/api"
@@ -64,9 +65,14 @@ func New(o Options) *Service {
 // Handle runs a verb from its JSON request. The reply is always JSON; the refusal,
 // if there is one, is also in it.
 func (s *Service) Handle(ctx context.Context, caller api.Caller, verb string, body []byte) ([]byte, *api.Error) {
-	reply, refusal := s.run(ctx, caller, verb, len(body), func(e Endpoint) (any, error) { return e.decode(body) })
+	size := len(body)
+	if len(bytes.TrimSpace(body)) == 0 {
+		body = []byte("{}")
+	}
+	reply, refusal := s.run(ctx, caller, verb, size, func(e Endpoint) (any, error) { return e.decode(body) })
 	if refusal == nil {
-		data, err := json.Marshal(reply, events.Verbatim)
+		// Screening has refused duplicate names, so they are not looked for again.
+		data, err := json.Marshal(reply, events.Verbatim, jsontext.AllowDuplicateNames(true))
 		if err == nil {
 			return data, nil
 		}
@@ -77,12 +83,12 @@ func (s *Service) Handle(ctx context.Context, caller api.Caller, verb string, bo
 
 // Invoke runs a verb for a face in the same process. An error is an *api.Error.
 func Invoke[Request, Reply any](ctx context.Context, s *Service, caller api.Caller, verb api.Verb[Request, Reply], request Request) (Reply, error) {
-	reply, refusal := s.run(ctx, caller, verb.Name, 0, func(Endpoint) (any, error) { return request, nil })
-	typed, _ := reply.(Reply)
+	reply, refusal := s.run(ctx, caller, verb.Name, 0, func(Endpoint) (any, error) { return &request, nil })
 	if refusal != nil {
-		return typed, refusal
+		return *new(Reply), refusal
 	}
-	return typed, nil
+	typed, _ := reply.(*Reply)
+	return *typed, nil
 }
 
 // Failure is the JSON reply for a refusal.
@@ -118,7 +124,7 @@ func (s *Service) execute(ctx context.Context, caller api.Caller, e Endpoint, si
 	if limit := api.RequestLimit(e.Name); size > limit {
 		return nil, refuse(api.CodeTooLarge, "the request is over the limit of %d bytes", limit)
 	}
-	release, err := s.admission.admit(caller, e.Name, size)
+	release, err := s.admission.admit(caller, e.weight, size)
 	if err != nil {
 		return nil, err
 	}
@@ -127,11 +133,7 @@ func (s *Service) execute(ctx context.Context, caller api.Caller, e Endpoint, si
 	if err != nil {
 		return nil, err
 	}
-	timeout := commandTimeout
-	if e.Name == api.Await.Name {
-		timeout += api.MaxWait
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.timeout)
 	defer cancel()
 
 	c := &call{Service: s, caller: caller}
@@ -142,28 +144,10 @@ func (s *Service) execute(ctx context.Context, caller api.Caller, e Endpoint, si
 	if err != nil {
 		return nil, err
 	}
-	// An outcome is recordable whatever has become of its executor or of the authority.
-	// A wait identifies its caller before it answers.
-	if e.Name != api.Finish.Name && e.Name != api.Await.Name {
+	if !e.identifies {
 		if err := c.identify(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return e.handle(ctx, c, request)
-}
-
-// Endpoint describes a verb to a face.
-type Endpoint struct {
-	Name, Summary  string
-	Request, Reply reflect.Type
-	decode         func(body []byte) (any, error)
-	handle         func(ctx context.Context, c *call, request any) (any, error)
-}
-
-// deniedAs is what a stranger is told.
-func (e Endpoint) deniedAs() error {
-	if _, namesOne := e.Request.FieldByName("Handle"); namesOne {
-		return errNotFound
-	}
-	return errForbidden("a principal of this project")
 }
