@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/nats-io/nats.go"
 
 	"countersign.example/countersign/api"
@@ -70,7 +71,7 @@ func (c *Client) Conn() *nats.Conn { return c.conn }
 // Call sends any verb: client.Call(ctx, c, api.Claim, api.ActRequest{...}).
 func Call[Request, Reply any](ctx context.Context, c *Client, verb api.Verb[Request, Reply], request Request) (Reply, error) {
 	var reply Reply
-	body, err := json.Marshal(request, events.Verbatim)
+	body, err := json.Marshal(&request, events.Verbatim)
 	if err != nil {
 		return reply, &api.Error{Code: api.CodeInvalid, Message: err.Error()}
 	}
@@ -81,29 +82,29 @@ func Call[Request, Reply any](ctx context.Context, c *Client, verb api.Verb[Requ
 	if err != nil {
 		return reply, err
 	}
-	return reply, json.Unmarshal(data, &reply)
+	// The service refused duplicate names when it stored the action, so they are not looked for again.
+	return reply, json.Unmarshal(data, &reply, jsontext.AllowDuplicateNames(true))
 }
 
 func (c *Client) send(ctx context.Context, verb string, body []byte) ([]byte, error) {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callTimeout)
-		defer cancel()
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(callTimeout)
 	}
 	for {
-		data, err := c.try(ctx, verb, body)
+		data, err := c.try(ctx, verb, body, min(replyTimeout, time.Until(deadline)))
 		code := api.CodeOf(err)
 		if err == nil || (code != "" && code != api.CodeUnavailable) || errors.Is(err, nats.ErrConnectionClosed) {
 			return data, err
 		}
-		if !pause(ctx, retryPause) {
+		if !pause(ctx, retryPause) || (!bounded && time.Now().After(deadline)) {
 			return nil, fmt.Errorf("%w: %w", ErrNoAnswer, err)
 		}
 	}
 }
 
-func (c *Client) try(ctx context.Context, verb string, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, replyTimeout)
+func (c *Client) try(ctx context.Context, verb string, body []byte, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	msg, err := c.conn.RequestWithContext(ctx, c.caller.Subject(verb), body)
 	if errors.Is(err, nats.ErrReconnectBufExceeded) {

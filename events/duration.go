@@ -31,12 +31,12 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText reads what time.ParseDuration reads, and leading whole days.
 func (d *Duration) UnmarshalText(text []byte) error {
-	invalid := fmt.Errorf("%q is not a duration; write one like 30s, 15m, 24h or 90d", text)
+	invalid := func() error { return fmt.Errorf("%q is not a duration; write one like 30s, 15m, 24h or 90d", text) }
 	rest, total := string(text), time.Duration(0)
 	if count, after, found := strings.Cut(rest, "d"); found {
 		days, err := strconv.ParseUint(count, 10, 16)
 		if err != nil {
-			return invalid
+			return invalid()
 		}
 		total, rest = time.Duration(days)*day, after
 		if rest == "" {
@@ -45,7 +45,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	part, err := time.ParseDuration(rest)
 	if err != nil || part < 0 || part > math.MaxInt64-total {
-		return invalid
+		return invalid()
 	}
 	*d = Duration(total + part)
 	return nil

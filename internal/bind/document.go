@@ -102,8 +102,11 @@ func Fields(expressions map[string]*Expression, v Values) jsontext.Value {
 			members[name] = value
 		}
 	}
+	if len(members) == 0 {
+		return nil
+	}
 	fields, err := Object(members)
-	if err != nil || len(members) == 0 {
+	if err != nil {
 		return nil
 	}
 	return fields

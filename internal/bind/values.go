@@ -6,7 +6,6 @@
 package bind
 
 import (
-	"bytes"
 	"slices"
 
 	"cel.dev/cel-go/common/types"
@@ -14,6 +13,7 @@ import (
 
 	"countersign.example/countersign/connectors"
 	"countersign.example/countersign/internal/expr"
+	"countersign.example/countersign/internal/jsonscan"
 )
 
 // Names lists the variables that every effect has, and then the extra ones.
@@ -57,13 +57,14 @@ func (v Values) SetJSON(name string, raw jsontext.Value) {
 
 // Member finds a value in nested JSON objects, as it was written. It gives nil if there is none.
 func Member(value jsontext.Value, path ...string) jsontext.Value {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(value))
-	for _, name := range path {
-		if !seek(dec, name) {
-			return nil
+	found, err := jsonscan.Read(value, func(dec *jsontext.Decoder) (jsontext.Value, error) {
+		for _, name := range path {
+			if !seek(dec, name) {
+				return nil, nil
+			}
 		}
-	}
-	found, err := dec.ReadValue()
+		return dec.ReadValue()
+	})
 	if err != nil {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"errors"
 	"strconv"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/jsonscan"
 )
 
 // String makes a variable's value from text.
@@ -23,11 +23,12 @@ func Int(n int) Value { return types.Int(n) }
 // fits neither an integer nor a double becomes a string of its digits, so that
 // it equals itself and ordering it is an error.
 func FromJSON(value jsontext.Value) (Value, error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(value))
-	if dec.PeekKind() != '{' {
-		return readValue(dec)
-	}
-	return readObject(dec, readLater)
+	return jsonscan.Read(value, func(dec *jsontext.Decoder) (Value, error) {
+		if dec.PeekKind() != '{' {
+			return readValue(dec)
+		}
+		return readObject(dec, readLater)
+	})
 }
 
 // later is a member that is converted only if an expression reads it. Most read a few small members of a large action.
@@ -40,7 +41,7 @@ func readLater(dec *jsontext.Decoder) (any, error) {
 	raw, err := dec.ReadValue()
 	raw = raw.Clone()
 	return later(sync.OnceValue(func() Value {
-		value, _ := readValue(jsontext.NewDecoder(bytes.NewBuffer(raw))) // It has been read once.
+		value, _ := jsonscan.Read(raw, readValue) // It has been read once.
 		return value
 	})), err
 }

@@ -10,8 +10,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/nats-io/nkeys"
@@ -82,6 +84,8 @@ type Set struct {
 	signers map[Name]*events.Signer
 	// reloaded holds the signing keys and roots after a rotation.
 	reloaded atomic.Pointer[Set]
+	// macs are keyed with the index key.
+	macs sync.Pool
 }
 
 // Generate makes a whole new set in memory.
@@ -183,7 +187,12 @@ func (s *Set) Digest(scope events.Scope, purpose, text string) string {
 	if s.seeds[Index] == nil {
 		panic("keys: this role does not hold the index key")
 	}
-	mac := hmac.New(sha256.New, s.seeds[Index])
+	mac, ok := s.macs.Get().(hash.Hash)
+	if !ok {
+		mac = hmac.New(sha256.New, s.seeds[Index])
+	}
+	defer s.macs.Put(mac)
+	mac.Reset()
 	mac.Write([]byte(scope.String() + "\x00" + purpose + "\x00" + text))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"countersign.example/countersign/events"
+	"countersign.example/countersign/internal/jsonscan"
 )
 
 // Limits on what callers send.
@@ -55,7 +56,7 @@ func JSON(value jsontext.Value, limit int) (jsontext.Value, error) {
 	if len(compact) > limit {
 		return nil, fmt.Errorf("%w of %d bytes", ErrTooLarge, limit)
 	}
-	return compact, walk(jsontext.NewDecoder(bytes.NewBuffer(compact)))
+	return jsonscan.Read(compact, func(dec *jsontext.Decoder) (jsontext.Value, error) { return compact, walk(dec) })
 }
 
 // Malformed words a JSON syntax error without the text around it.
