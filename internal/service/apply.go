@@ -10,6 +10,7 @@ import (
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/describe"
+	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/policy"
 	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
@@ -67,7 +68,7 @@ func (c *call) blockedUnder(ctx context.Context, after *policy.Control) (items [
 		return true
 	})
 	for rows := range slices.Chunk(suspects, api.MaxLimit) {
-		ops, err := c.loadRows(ctx, rows)
+		ops, err := c.loadRows(ctx, store.Page{Rows: rows})
 		if err != nil {
 			return nil, 0, err
 		}
