@@ -168,16 +168,12 @@ func Decode(subject string, data []byte) (r Record, err error) {
 	case err != nil || ce.Source() != address.source() || ce.Subject() != address.Handle:
 		return Record{}, Corrupt("it was moved from another subject")
 	}
-	var p payload[jsontext.Value]
-	if json.Unmarshal(ce.Data(), &p) != nil {
-		return Record{}, Corrupt("its data is malformed")
-	}
-	event, err := entry.decode(p.Payload)
+	p, err := entry.decode(ce.Data())
 	if err != nil {
-		return Record{}, Corrupt("its data does not fit its type")
+		return Record{}, err
 	}
 	return Record{
 		Address: address, Revision: int(revision), Prev: p.Prev, Time: ce.Time(),
-		Nonce: p.Nonce, Event: event, Filing: p.Filing,
+		Nonce: p.Nonce, Event: p.Payload, Filing: p.Filing,
 	}, nil
 }

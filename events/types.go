@@ -20,14 +20,16 @@ type entry struct {
 	name   Type
 	use    KeyUse
 	goType reflect.Type
-	decode func(jsontext.Value) (Event, error)
+	decode func(jsontext.Value) (payload[Event], error)
 }
 
 func define[E Event](name Type, use KeyUse) entry {
-	return entry{name, use, reflect.TypeFor[E](), func(body jsontext.Value) (Event, error) {
-		var e E
-		err := json.Unmarshal(body, &e)
-		return e, err
+	return entry{name, use, reflect.TypeFor[E](), func(data jsontext.Value) (payload[Event], error) {
+		var p payload[*E]
+		if err := json.Unmarshal(data, &p); err != nil || p.Payload == nil {
+			return payload[Event]{}, Corrupt("its data does not fit its type")
+		}
+		return payload[Event]{p.Nonce, p.Prev, p.Filing, *p.Payload}, nil
 	}}
 }
 

@@ -2,6 +2,7 @@ package index
 
 import (
 	"iter"
+	"math"
 	"slices"
 
 	"countersign.example/countersign/events"
@@ -23,44 +24,59 @@ const stride = 128
 // Rows yields the selected rows after a key, oldest first. No lock is held
 // while the caller runs, so a row that changes meanwhile may show either way.
 func (o *Open) Rows(s Selection, after Key) iter.Seq2[Key, projections.Row] {
-	scope, key := events.Scope{Tenant: o.tenant, Project: s.Project}, byCreation
-	if s.InDoubtAt != 0 {
-		key = byDoubt
+	scope, from := events.Scope{Tenant: o.tenant, Project: s.Project}, place{at: math.MinInt64}
+	if after != (Key{}) {
+		from.at = after.At
+		from.handle, _ = pack(after.Handle)
 	}
 	return func(yield func(Key, projections.Row) bool) {
-		for at, more := after, true; more; {
-			entries := o.next(s, key, at)
-			for _, e := range entries {
-				if at = key(e); s.InDoubtAt != 0 && e.doubtAt > s.InDoubtAt {
+		for at, more := from, true; more; {
+			found := o.next(s, at)
+			for _, f := range found {
+				if at = f.place; s.InDoubtAt != 0 && f.doubtAt > s.InDoubtAt {
 					return
 				}
-				if row := e.row(scope); (s.Status == "" || s.Status == row.Standing.Status) && !yield(at, row) {
+				row := f.row(events.Address{Scope: scope, Handle: f.unpack(f.handle)})
+				if (s.Status == "" || s.Status == row.Standing.Status) && !yield(Key{f.at, row.Address.Handle}, row) {
 					return
 				}
 			}
-			more = len(entries) == stride
+			more = len(found) == stride
 		}
 	}
 }
 
-func (o *Open) next(s Selection, key func(*entry) Key, after Key) []*entry {
+type placed struct {
+	place
+	*entry
+}
+
+func (o *Open) next(s Selection, after place) []placed {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	trees := o.trees(s)
-	entries := make([]*entry, 0, stride)
+	if len(trees) == 0 {
+		return nil
+	}
+	found := make([]placed, 0, stride)
 	for _, t := range trees {
-		end := len(entries) + stride
-		t.Ascend(&entry{handle: after.Handle, createdMicro: after.At, doubtAt: after.At / perMilli}, func(e *entry) bool {
-			if key(e) != after {
-				entries = append(entries, e)
+		end := len(found) + stride
+		t.Ascend(after, func(p place) bool {
+			if p != after {
+				found = append(found, placed{place: p})
 			}
-			return len(entries) < end
+			return len(found) < end
 		})
 	}
 	if len(trees) > 1 {
-		slices.SortFunc(entries, func(a, b *entry) int { return key(a).compare(key(b)) })
+		slices.SortFunc(found, func(a, b placed) int { return a.compare(b.place) })
 	}
-	return entries[:min(len(entries), stride)]
+	found = found[:min(len(found), stride)]
+	entries := o.projects[s.Project].entries
+	for i := range found {
+		found[i].entry = entries[found[i].handle]
+	}
+	return found
 }
 
 func (o *Open) trees(s Selection) []*tree {

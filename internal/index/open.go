@@ -30,16 +30,16 @@ type Open struct {
 	ahead map[events.Address]uint64
 }
 
-type tree = btree.BTreeG[*entry]
+type tree = btree.BTreeG[place]
 
 type project struct {
-	entries  map[string]*entry
+	entries  map[packed]*entry
 	byStatus map[events.Status]*tree
 	doubts   *tree
 }
 
-func newTree(key func(*entry) Key) *tree {
-	return btree.NewBTreeGOptions(func(a, b *entry) bool { return key(a).compare(key(b)) < 0 }, btree.Options{NoLocks: true})
+func newTree() *tree {
+	return btree.NewBTreeGOptions(func(a, b place) bool { return a.compare(b) < 0 }, btree.Options{NoLocks: true})
 }
 
 // NewOpen returns an empty table.
@@ -116,7 +116,8 @@ func (o *Open) Put(row projections.Row, since uint64) bool {
 
 func (o *Open) entry(a events.Address) *entry {
 	if p := o.projects[a.Project]; p != nil {
-		return p.entries[a.Handle]
+		handle, _ := pack(a.Handle)
+		return p.entries[handle]
 	}
 	return nil
 }
@@ -131,25 +132,26 @@ func (o *Open) newest(a events.Address) uint64 {
 func (o *Open) set(row projections.Row) {
 	p := o.projects[row.Address.Project]
 	if p == nil {
-		p = &project{entries: map[string]*entry{}, byStatus: map[events.Status]*tree{}, doubts: newTree(byDoubt)}
+		p = &project{entries: map[packed]*entry{}, byStatus: map[events.Status]*tree{}, doubts: newTree()}
 		o.projects[strings.Clone(row.Address.Project)] = p
 	}
-	if old := p.entries[row.Address.Handle]; old != nil {
-		delete(p.entries, old.handle)
-		p.byStatus[old.traits.Value().status].Delete(old)
-		p.doubts.Delete(old)
+	handle, _ := pack(row.Address.Handle)
+	if old := p.entries[handle]; old != nil {
+		delete(p.entries, handle)
+		p.byStatus[old.traits.Value().status].Delete(old.byCreation(handle))
+		p.doubts.Delete(old.byDoubt(handle))
 	}
 	if !row.Open() {
 		return
 	}
 	e, status := compact(row), row.Standing.Status
 	if p.byStatus[status] == nil {
-		p.byStatus[status] = newTree(byCreation)
+		p.byStatus[status] = newTree()
 	}
-	p.entries[e.handle] = e
-	p.byStatus[status].Set(e)
+	p.entries[handle] = e
+	p.byStatus[status].Set(e.byCreation(handle))
 	if e.doubtAt != 0 {
-		p.doubts.Set(e)
+		p.doubts.Set(e.byDoubt(handle))
 	}
 }
 
@@ -161,7 +163,7 @@ func (o *Open) Get(a events.Address) (projections.Row, bool) {
 	if e == nil {
 		return projections.Row{}, false
 	}
-	return e.row(a.Scope), true
+	return e.row(a), true
 }
 
 // Newest is the sequence of the last event known of an open or just finished operation, or zero.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -88,8 +89,33 @@ func TestOpenRowsAreSmallOrderedAndFreed(t *testing.T) {
 		open.Follow(row(next, open.Position()+1, events.StatusRejected))
 		next++
 	}
-	if left := heap() - before; next != n || full/n > 300 || left > full/3 {
+	if left := heap() - before; next != n || full/n > 200 || left > full/3 {
 		t.Errorf("%d rows took %d bytes each, and %d bytes are left", next, full/n, left)
 	}
 	runtime.KeepAlive(open)
+}
+
+func TestHandlesComeBackAsTheyWereSpelt(t *testing.T) {
+	const usual = "0123456789abcdef0123456789abcdef"
+	handles := []string{usual, strings.ToUpper(usual), usual[:31] + "g", usual[:30], usual + "00", "junk", strings.Repeat("0", 32)}
+	open := index.NewOpen("acme")
+	for _, handle := range handles {
+		r := projections.Quarantine(events.Address{Scope: row(0, 0, "").Address.Scope, Handle: handle}, open.Position()+1)
+		open.Follow(r.Row)
+		if got, _ := open.Get(r.Address); !reflect.DeepEqual(got, r.Row) {
+			t.Errorf("%s came back as %v", handle, got)
+		}
+	}
+	var listed []string
+	var at index.Key
+	for range len(handles) + 1 {
+		for key, r := range open.Rows(index.Selection{Project: "p"}, at) {
+			at, listed = key, append(listed, r.Address.Handle)
+			break
+		}
+	}
+	slices.Sort(handles)
+	if slices.Sort(listed); !slices.Equal(listed, handles) {
+		t.Errorf("pages of one listed %v", listed)
+	}
 }
