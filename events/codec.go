@@ -156,8 +156,9 @@ func Decode(subject string, data []byte) (r Record, err error) {
 	if ce.UnmarshalJSON(data) != nil {
 		return Record{}, Corrupt("it is not a CloudEvent")
 	}
-	format, _ := ce.Extensions()["format"].(int32)
-	revision, _ := ce.Extensions()["revision"].(int32)
+	extensions := ce.Extensions()
+	format, _ := extensions["format"].(int32)
+	revision, _ := extensions["revision"].(int32)
 	entry, known := byName[Type(strings.TrimPrefix(ce.Type(), TypePrefix))]
 	address, err := ParseSubject(subject)
 	switch {

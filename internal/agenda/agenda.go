@@ -29,6 +29,7 @@ const (
 type Task struct {
 	Name string
 	// Due says when the row needs work, in Unix milliseconds; zero means never. It must not block.
+	// Unless Once is set, that is no sooner than the row's first time to dispatch, verify or time out.
 	Due func(*store.Tenant, projections.Row) int64
 	// Limit is the number of jobs that may run at once in the row's lane.
 	Limit func(projections.Row) int
@@ -139,12 +140,17 @@ func (a *agenda) rescan(ctx context.Context) {
 		if !t.Live() {
 			continue
 		}
-		t.EachOpen(func(row projections.Row) bool {
+		visit := func(row projections.Row) bool {
 			if due := a.due(t, row); !due.IsZero() {
 				a.enter(t, row, due)
 			}
 			return ctx.Err() == nil
-		})
+		}
+		if a.Once {
+			t.EachOpen(visit)
+		} else {
+			t.EachDue(a.store.Now().Add(horizon), visit)
+		}
 	}
 }
 

@@ -99,3 +99,14 @@ const perMilli = 1000
 
 func (e *entry) byCreation(handle packed) place { return place{e.createdMicro, handle} }
 func (e *entry) byDoubt(handle packed) place    { return place{e.doubtAt * perMilli, handle} }
+
+// byDeadline is at zero for a row that waits for no time.
+func (e *entry) byDeadline(handle packed) place {
+	var first int64
+	for _, at := range [...]int64{e.dispatchAt, e.verifyAt, e.timerAt} {
+		if at != 0 && (first == 0 || at < first) {
+			first = at
+		}
+	}
+	return place{first * perMilli, handle}
+}

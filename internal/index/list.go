@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
@@ -16,6 +17,8 @@ type Selection struct {
 	Status events.Status
 	// InDoubtAt, if set, keeps only what is in doubt at that time, ordered by how long it has been.
 	InDoubtAt int64
+	// DueBy, if set instead, keeps only what is to be dispatched, verified or timed out by then, in that order of time.
+	DueBy int64
 }
 
 // stride is how many rows are copied under one hold of the lock.
@@ -29,11 +32,12 @@ func (o *Open) Rows(s Selection, after Key) iter.Seq2[Key, projections.Row] {
 		from.at = after.At
 		from.handle, _ = pack(after.Handle)
 	}
+	until := cmp.Or(s.InDoubtAt, s.DueBy) * perMilli
 	return func(yield func(Key, projections.Row) bool) {
 		for at, more := from, true; more; {
 			found := o.next(s, at)
 			for _, f := range found {
-				if at = f.place; s.InDoubtAt != 0 && f.doubtAt > s.InDoubtAt {
+				if at = f.place; until != 0 && f.at > until {
 					return
 				}
 				row := f.row(events.Address{Scope: scope, Handle: f.unpack(f.handle)})
@@ -81,11 +85,13 @@ func (o *Open) next(s Selection, after place) []placed {
 
 func (o *Open) trees(s Selection) []*tree {
 	p := o.projects[s.Project]
-	if p == nil {
+	switch {
+	case p == nil:
 		return nil
-	}
-	if s.InDoubtAt != 0 {
+	case s.InDoubtAt != 0:
 		return []*tree{p.doubts}
+	case s.DueBy != 0:
+		return []*tree{p.deadlines}
 	}
 	var trees []*tree
 	for status, t := range p.byStatus {
@@ -102,7 +108,7 @@ func (o *Open) Count(s Selection) (rows int, oldest int64) {
 		if rows++; rows == 1 {
 			oldest = key.At
 		}
-		if s.InDoubtAt == 0 {
+		if s.InDoubtAt == 0 && s.DueBy == 0 {
 			return o.size(s), oldest
 		}
 	}

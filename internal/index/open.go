@@ -35,7 +35,8 @@ type tree = btree.BTreeG[place]
 type project struct {
 	entries  map[packed]*entry
 	byStatus map[events.Status]*tree
-	doubts   *tree
+	// These hold only the rows that have such a time.
+	doubts, deadlines *tree
 }
 
 func newTree() *tree {
@@ -132,7 +133,7 @@ func (o *Open) newest(a events.Address) uint64 {
 func (o *Open) set(row projections.Row) {
 	p := o.projects[row.Address.Project]
 	if p == nil {
-		p = &project{entries: map[packed]*entry{}, byStatus: map[events.Status]*tree{}, doubts: newTree()}
+		p = &project{entries: map[packed]*entry{}, byStatus: map[events.Status]*tree{}, doubts: newTree(), deadlines: newTree()}
 		o.projects[strings.Clone(row.Address.Project)] = p
 	}
 	handle, _ := pack(row.Address.Handle)
@@ -140,6 +141,7 @@ func (o *Open) set(row projections.Row) {
 		delete(p.entries, handle)
 		p.byStatus[old.traits.Value().status].Delete(old.byCreation(handle))
 		p.doubts.Delete(old.byDoubt(handle))
+		p.deadlines.Delete(old.byDeadline(handle))
 	}
 	if !row.Open() {
 		return
@@ -152,6 +154,9 @@ func (o *Open) set(row projections.Row) {
 	p.byStatus[status].Set(e.byCreation(handle))
 	if e.doubtAt != 0 {
 		p.doubts.Set(e.byDoubt(handle))
+	}
+	if deadline := e.byDeadline(handle); deadline.at != 0 {
+		p.deadlines.Set(deadline)
 	}
 }
 

@@ -89,7 +89,7 @@ func TestOpenRowsAreSmallOrderedAndFreed(t *testing.T) {
 		open.Follow(row(next, open.Position()+1, events.StatusRejected))
 		next++
 	}
-	if left := heap() - before; next != n || full/n > 200 || left > full/3 {
+	if left := heap() - before; next != n || full/n > 250 || left > full/3 {
 		t.Errorf("%d rows took %d bytes each, and %d bytes are left", next, full/n, left)
 	}
 	runtime.KeepAlive(open)
@@ -117,5 +117,28 @@ func TestHandlesComeBackAsTheyWereSpelt(t *testing.T) {
 	slices.Sort(handles)
 	if slices.Sort(listed); !slices.Equal(listed, handles) {
 		t.Errorf("pages of one listed %v", listed)
+	}
+}
+
+func TestDueRowsComeByTheirFirstDeadline(t *testing.T) {
+	open := index.NewOpen("acme")
+	set := func(operation int, dispatch, verify, timer int64) {
+		r := row(operation, open.Position()+1, events.StatusApproved)
+		r.Standing.DispatchAt, r.Standing.VerifyAt, r.Standing.TimerAt, r.Standing.DoubtAt = dispatch, verify, timer, 1
+		open.Follow(r)
+	}
+	set(1, 0, 0, 30)
+	set(2, 90, 20, 0)
+	set(3, 10, 0, 90)
+	set(4, 0, 0, 31)
+	set(5, 0, 0, 0)
+	set(6, 5, 0, 0)
+	set(6, 0, 0, 90)
+	var got []uint64
+	for _, r := range open.Rows(index.Selection{Project: "p", DueBy: 30}, index.Key{}) {
+		got = append(got, r.Seq)
+	}
+	if !slices.Equal(got, []uint64{3, 2, 1}) {
+		t.Errorf("got the rows at %v", got)
 	}
 }

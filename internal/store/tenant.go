@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/eventlog"
@@ -73,6 +74,18 @@ func (t *Tenant) EachOpen(visit func(projections.Row) bool) {
 				if !visit(row) {
 					return
 				}
+			}
+		}
+	}
+}
+
+// EachDue is EachOpen for the rows that are to be dispatched, verified or timed out by a time.
+// A row that changes meanwhile may be missed; listeners are told of it.
+func (t *Tenant) EachDue(by time.Time, visit func(projections.Row) bool) {
+	for _, project := range t.open.Projects() {
+		for _, row := range t.open.Rows(index.Selection{Project: project, DueBy: by.UnixMilli()}, index.Key{}) {
+			if !visit(row) {
+				return
 			}
 		}
 	}
