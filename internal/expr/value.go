@@ -21,7 +21,7 @@ func Int(n int) Value { return types.Int(n) }
 
 // FromJSON makes a variable's value from JSON. No number is rounded: one that
 // fits neither an integer nor a double becomes a string of its digits, so that
-// it equals itself and ordering it is an error.
+// it equals itself and ordering it is an error. The JSON must not change while the value is in use.
 func FromJSON(value jsontext.Value) (Value, error) {
 	return jsonscan.Read(value, func(dec *jsontext.Decoder) (Value, error) {
 		if dec.PeekKind() != '{' {
@@ -35,11 +35,10 @@ func FromJSON(value jsontext.Value) (Value, error) {
 type later func() Value
 
 func readLater(dec *jsontext.Decoder) (any, error) {
-	if kind := dec.PeekKind(); kind != '{' && kind != '[' {
+	if kind := dec.PeekKind(); kind != '{' && kind != '[' && kind != '"' {
 		return readValue(dec)
 	}
 	raw, err := dec.ReadValue()
-	raw = raw.Clone()
 	return later(sync.OnceValue(func() Value {
 		value, _ := jsonscan.Read(raw, readValue) // It has been read once.
 		return value

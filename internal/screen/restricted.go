@@ -46,8 +46,7 @@ func words(name string) []string {
 	return out
 }
 
-// shape is a kind of secret. The pattern runs only where the marker occurs, which
-// keeps the scan of a large action at the speed of a substring search.
+// shape is a kind of secret. The pattern runs only if the marker occurs, which keeps the scan of a large action quick.
 type shape struct {
 	what, marker string
 	pattern      *regexp.Regexp
@@ -57,7 +56,7 @@ func token(marker, rest string) shape {
 	return shape{"token", marker, regexp.MustCompile(`(?:^|[^A-Za-z0-9])` + regexp.QuoteMeta(marker) + rest)}
 }
 
-var shapes = []shape{
+var shapes = [...]shape{
 	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY`)},
 	token("sk_live_", `[A-Za-z0-9]{10}`), token("sk_test_", `[A-Za-z0-9]{10}`), token("rk_live_", `[A-Za-z0-9]{10}`),
 	token("whsec_", `[A-Za-z0-9+/]{20}`), token("sk-", `(?:(?:proj|ant)-[A-Za-z0-9_-]{20}|[A-Za-z0-9]{20})`),
@@ -69,14 +68,33 @@ var shapes = []shape{
 	token("eyJ", `[\w-]{8,}\.eyJ[\w-]{8,}\.`), token("Bearer ", `[\w.~+/-]{24}`), token("SUA", `[A-Z2-7]{55}\b`),
 }
 
+// anchor is a shape, and the place in its marker of a character that is rare in prose.
+type anchor struct{ shape, at int }
+
+// anchors are listed by that character, so that one pass finds every marker.
+var anchors = func() (byChar [256][]anchor) {
+	for i, s := range shapes {
+		at := strings.LastIndexFunc(s.marker, func(r rune) bool { return r != ' ' && !unicode.IsLower(r) })
+		byChar[s.marker[at]] = append(byChar[s.marker[at]], anchor{i, at})
+	}
+	return byChar
+}()
+
 func restrictedValue(text string) error {
 	const shortest = len("vault://")
 	if len(text) < shortest {
 		return nil
 	}
-	for _, s := range shapes {
-		if strings.Contains(text, s.marker) && s.pattern.MatchString(text) {
-			return fmt.Errorf("%w: a value looks like a %s", ErrRestricted, s.what)
+	var tried [len(shapes)]bool
+	for i := range len(text) {
+		for _, a := range anchors[text[i]] {
+			s := &shapes[a.shape]
+			if tried[a.shape] || i < a.at || !strings.HasPrefix(text[i-a.at:], s.marker) {
+				continue
+			}
+			if tried[a.shape] = true; s.pattern.MatchString(text) {
+				return fmt.Errorf("%w: a value looks like a %s", ErrRestricted, s.what)
+			}
 		}
 	}
 	return restrictedURL(text)

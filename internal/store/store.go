@@ -46,7 +46,7 @@ var (
 )
 
 const (
-	operationCacheBytes = 32 << 20
+	operationCacheBytes = 48 << 20
 	recordCacheBytes    = 16 << 20
 	// coldLoads is how many old histories are read at once: each stalls the stream's writers.
 	coldLoads      = 2
