@@ -17,6 +17,7 @@ import (
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/internal/bench"
 	"countersign.example/countersign/internal/broker"
+	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/keys"
 	"countersign.example/countersign/internal/localcluster"
 	"countersign.example/countersign/internal/private"
@@ -37,7 +38,7 @@ func startPools(ctx context.Context, bin string, replicas int, hold func(*http.R
 	var urls, routes []string
 	var servers []*localcluster.Process
 	for range replicas {
-		urls, routes = append(urls, "127.0.0.1:"+freePort(ctx)), append(routes, "127.0.0.1:"+freePort(ctx))
+		urls, routes = append(urls, freeport.Pick().String()), append(routes, freeport.Pick().String())
 	}
 	for i, name := range localcluster.Nodes[:replicas] {
 		servers = append(servers, p.layout.Node(bin, name, localcluster.Addresses{Client: urls[i], Route: routes[i], Advertise: routes[i], Peers: slices.Delete(slices.Clone(routes), i, i+1)}))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/targettest"
 )
 
@@ -22,16 +23,8 @@ type postgres struct {
 	server         *exec.Cmd
 }
 
-// freePort is free when it returns, which is enough on a machine that runs nothing else.
-func freePort(ctx context.Context) string {
-	listener := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	check(listener.Close())
-	return port
-}
-
 func startPostgres(ctx context.Context, wrapper []string) *postgres {
-	p := &postgres{dir: must(os.MkdirTemp("", "countersign-peer-")), bin: must(targettest.PostgresFolder()), port: freePort(ctx)}
+	p := &postgres{dir: must(os.MkdirTemp("", "countersign-peer-")), bin: must(targettest.PostgresFolder()), port: fmt.Sprint(freeport.Pick().Port())}
 	if out, err := p.command(nil, "initdb", "--no-sync", "-U", "peer", "-A", "trust", "-E", "UTF8", "--locale=C").CombinedOutput(); err != nil {
 		check(fmt.Errorf("initdb: %w\n%s", err, out))
 	}

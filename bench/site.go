@@ -20,6 +20,7 @@ import (
 	"countersign.example/countersign/internal/bench"
 	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/datadir"
+	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/keys"
 	"countersign.example/countersign/internal/localcluster"
 	"countersign.example/countersign/internal/payments"
@@ -59,7 +60,7 @@ func (s *site) close() {
 
 // config is the job's config with pairs of text replaced.
 func (s *site) config(replacements ...string) string {
-	listen := fmt.Sprintf("listen: {nats: \"127.0.0.1:%s\", http: \"127.0.0.1:%s\"}\n", freePort(s.ctx), freePort(s.ctx))
+	listen := fmt.Sprintf("listen: {nats: %q, http: %q}\n", freeport.Pick(), freeport.Pick())
 	return listen + strings.NewReplacer(replacements...).Replace(bench.Config(1, s.bank.URL))
 }
 
@@ -75,7 +76,7 @@ func (s *site) start(processes ...*localcluster.Process) {
 			if !p.Running() {
 				check(fmt.Errorf("%s ended:\n%s", p.Name, p.Output()))
 			}
-			return p.Ready() || strings.Contains(p.Output(), "is ready")
+			return p.Ready()
 		})
 	}
 }

@@ -141,5 +141,5 @@ func (p *Process) Output() string {
 // Ready reports whether the server or pool has said that it is ready.
 func (p *Process) Ready() bool {
 	output := p.Output()
-	return p.Running() && (strings.Contains(output, "msg=ready") || strings.Contains(output, "Server is ready"))
+	return p.Running() && (strings.Contains(output, "msg=ready") || strings.Contains(output, " is ready"))
 }

@@ -17,6 +17,7 @@ import (
 	"countersign.example/countersign/connectors/conformance"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/broker/brokertest"
+	"countersign.example/countersign/internal/freeport"
 )
 
 const postgresPassword = "open-sesame-5432"
@@ -36,8 +37,7 @@ func StartPostgres(t testing.TB) *Postgres {
 	dir, err := os.MkdirTemp("", "countersign-postgres-")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	l := listen(t)
-	p := &Postgres{address: l.Addr().String(), passwordFile: filepath.Join(dir, "password")}
+	p := &Postgres{address: freeport.Pick().String(), passwordFile: filepath.Join(dir, "password")}
 	must(t, os.WriteFile(p.passwordFile, []byte(postgresPassword+"\n"), 0o600))
 	p.command = func(name string, args ...string) *exec.Cmd {
 		//nolint:gosec // The programs are PostgreSQL's own, with arguments from this file.
@@ -49,7 +49,6 @@ func StartPostgres(t testing.TB) *Postgres {
 	if out, err := p.command("initdb", "--no-sync", "-U", "app", "-E", "UTF8", "--locale=C", "-A", "scram-sha-256", "--pwfile", p.passwordFile).CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	must(t, l.Close())
 	p.start(t)
 	return p
 }

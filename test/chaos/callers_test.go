@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/client"
@@ -36,7 +35,7 @@ func (c *cluster) as(name string) *client.Client {
 	}
 	credentials := must(client.ReadCredentials(c.credentialsFile(name)))
 	if !c.until(name+" connects", func() bool {
-		caller, _ = client.Connect(c.url(), credentials, nats.RootCAs(c.layout.CA()))
+		caller, _ = client.Connect(c.callerURL, credentials, c.callerOptions...)
 		return caller != nil
 	}) {
 		return nil

@@ -8,8 +8,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"net"
 	"os"
 	"regexp"
 	"slices"
@@ -25,6 +23,7 @@ import (
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/broker"
 	"countersign.example/countersign/internal/eventlog"
+	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/keys"
 	"countersign.example/countersign/internal/localcluster"
 	"countersign.example/countersign/internal/stream"
@@ -59,6 +58,9 @@ type cluster struct {
 	pools   map[keys.Name][]*member
 	traps   traps
 	target  *target
+	// callerURL and callerOptions are how callers connect.
+	callerURL     string
+	callerOptions []nats.Option
 	// answerWithin is how long a caller waits before it sends a command again.
 	answerWithin time.Duration
 
@@ -68,8 +70,8 @@ type cluster struct {
 	run     check.Run
 }
 
-// newCluster starts the servers and the given number of copies of each pool.
-func newCluster(t *testing.T, services, workers, reconcilers int, nodeEnv ...string) *cluster {
+// newSite has a target and a folder, and no process yet.
+func newSite(t *testing.T) *cluster {
 	c := &cluster{
 		t: t, started: time.Now(), layout: localcluster.Layout(must(os.MkdirTemp("", "countersign-cluster-"))),
 		pools: map[keys.Name][]*member{}, clients: map[string]*client.Client{}, answerWithin: 2 * time.Second,
@@ -77,12 +79,19 @@ func newCluster(t *testing.T, services, workers, reconcilers int, nodeEnv ...str
 	}
 	t.Cleanup(c.stop)
 	c.target = newTarget(c)
+	return c
+}
+
+// newCluster starts the servers and the given number of copies of each pool.
+func newCluster(t *testing.T, services, workers, reconcilers int, nodeEnv ...string) *cluster {
+	c := newSite(t)
 	for range localcluster.Nodes {
-		c.nodes = append(c.nodes, &node{client: freeAddress(), route: freeAddress()})
+		c.nodes = append(c.nodes, &node{client: freeport.Pick().String(), route: freeport.Pick().String()})
 	}
 	if err := c.layout.Prepare(configFor(c.target.URL), []string{c.url()}); err != nil {
 		t.Fatal(err)
 	}
+	c.callerURL, c.callerOptions = c.url(), []nats.Option{nats.RootCAs(c.layout.CA())}
 	c.keys = must(keys.Load(keys.Folder(c.layout.Master()), keys.All()...))
 	// Servers tell each other of their peers. A route made that way would go round a partition.
 	deadEnd := c.deadEnd()
@@ -142,16 +151,6 @@ func (c *cluster) startPools() {
 		starts = append(starts, func() { c.start(m.Process) })
 	}
 	together(starts...)
-}
-
-// freeAddress is below the ports that the system hands out, so it is still free after a restart.
-func freeAddress() string {
-	for {
-		if listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 10000+rand.IntN(20000))); err == nil {
-			defer listener.Close()
-			return listener.Addr().String()
-		}
-	}
 }
 
 func (c *cluster) urls(of func(*node) string) string {

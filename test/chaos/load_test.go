@@ -75,10 +75,15 @@ func (c *cluster) draw(r *rand.Rand, number int) func() {
 
 func TestThreeReplicasUnderLoad(t *testing.T) {
 	t.Parallel()
-	operations, faults, perSecond := size(200, 10_000), size(10, 200), size(25, 45)
 	skewedBin()
-	c := newCluster(t, 2, 2, 2)
-	n := newNemesis(c)
+	n := newNemesis(newCluster(t, 2, 2, 2))
+	n.strikeCluster()
+	n.play(size(200, 10_000), size(10, 200), size(25, 45))
+}
+
+// play starts operations until there have been enough of them and of the faults, and then judges the run.
+func (n *nemesis) play(operations, faults, perSecond int) {
+	c, t := n.cluster, n.t
 	var callers sync.WaitGroup
 	r, inFlight := rand.New(rand.NewPCG(*seed, 0)), make(chan struct{}, 500)
 	pace := time.NewTicker(time.Second / time.Duration(perSecond))

@@ -45,6 +45,11 @@ func newNemesis(c *cluster) *nemesis {
 		cancel()
 		n.lanes.Wait()
 	}
+	return n
+}
+
+// strikeCluster starts the lanes for three servers and separate pools.
+func (n *nemesis) strikeCluster() {
 	const rest = 200 * time.Millisecond
 	servers := []fault{
 		{"server: leader killed", n.killLeader}, {"server: leader partitioned", n.partition(0)},
@@ -56,7 +61,6 @@ func newNemesis(c *cluster) *nemesis {
 	n.lane(3, rest, append(n.poolFaults(keys.Service), n.killsAt(keys.Service, "proposed", "approved")...))
 	n.lane(4, rest, append(n.poolFaults(keys.Reconciler),
 		fault{"review-projector: killed", n.onCopy(keys.Projector, n.killNow)}, fault{"approver revoked before dispatch", n.revokeApprover}))
-	return n
 }
 
 // lane deals its faults from a shuffled deck, so that each comes up.
@@ -122,13 +126,17 @@ func (n *nemesis) poolFaults(pool keys.Name) []fault {
 		{name + "frozen", n.onCopy(pool, n.freezeCopy)},
 		{name + "clock skewed", n.onCopy(pool, n.skew)},
 		{name + "acknowledgements lost", n.onCopy(pool, n.loseAcks)},
-		{name + "rolling restart", func(*rand.Rand) bool {
-			for _, m := range n.pools[pool] {
-				n.end(m.Process, syscall.SIGTERM)
-				n.start(m.Process)
-			}
-			return true
-		}},
+		{name + "rolling restart", n.rollCopies(pool)},
+	}
+}
+
+func (n *nemesis) rollCopies(pool keys.Name) func(*rand.Rand) bool {
+	return func(*rand.Rand) bool {
+		for _, m := range n.pools[pool] {
+			n.end(m.Process, syscall.SIGTERM)
+			n.start(m.Process)
+		}
+		return true
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 	"countersign.example/countersign/host"
 	"countersign.example/countersign/host/hosttest"
 	"countersign.example/countersign/internal/config"
+	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/payments"
 	"countersign.example/countersign/internal/targettest"
 	"countersign.example/countersign/test/process"
@@ -43,9 +43,7 @@ func scrape(t *testing.T, program string, urls ...string) prometheus {
 		`["127.0.0.1:8080"]`, `["`+targets+`"]`, "15s", "500ms", "[alerts.yml]", "["+must(filepath.Abs(alertsFile))+"]",
 	).Replace(read(scrapeFile)))
 	// This version does not say which port it got for port 0.
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	address := free.Addr().String()
-	free.Close()
+	address := freeport.Pick().String()
 	p := process.Start(t, t.TempDir(), program, "--config.file", file, "--storage.tsdb.path", "data", "--web.listen-address", address)
 	process.Eventually(t, "Prometheus is ready", func() bool { return strings.Contains(p.String(), "Server is ready") })
 	return prometheus("http://" + address)

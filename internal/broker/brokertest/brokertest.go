@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"countersign.example/countersign/internal/freeport"
 )
 
 const patience = 30 * time.Second
@@ -33,16 +36,16 @@ func Cluster(t testing.TB) *nats.Conn {
 // ClusterServers is Cluster for a test that stops servers.
 func ClusterServers(t testing.TB) (*nats.Conn, []*server.Server) {
 	t.Helper()
-	ports := freePorts(t, 3)
+	addresses := []netip.AddrPort{freeport.Pick(), freeport.Pick(), freeport.Pick()}
 	var routes, urls []string
-	for _, port := range ports {
-		routes = append(routes, fmt.Sprintf("nats://127.0.0.1:%d", port))
+	for _, address := range addresses {
+		routes = append(routes, "nats://"+address.String())
 	}
 	var servers []*server.Server
-	for i, port := range ports {
+	for i, address := range addresses {
 		o := options(t)
 		o.ServerName = fmt.Sprintf("n%d", i+1)
-		o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port}
+		o.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: int(address.Port())}
 		o.Routes = server.RoutesFromStr(strings.Join(routes, ","))
 		s := run(t, o)
 		servers, urls = append(servers, s), append(urls, s.ClientURL())
@@ -134,20 +137,4 @@ func run(t testing.TB, o *server.Options) *server.Server {
 		t.Fatal("the NATS server did not start")
 	}
 	return s
-}
-
-func freePorts(t testing.TB, n int) []int {
-	t.Helper()
-	var ports []int
-	for range n {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = listener.Close() }()
-		if address, ok := listener.Addr().(*net.TCPAddr); ok {
-			ports = append(ports, address.Port)
-		}
-	}
-	return ports
 }
