@@ -68,7 +68,7 @@ func (c *call) blockedUnder(ctx context.Context, after *policy.Control) (items [
 		return true
 	})
 	for rows := range slices.Chunk(suspects, api.MaxLimit) {
-		ops, err := c.loadRows(ctx, store.Page{Rows: rows})
+		ops, err := c.tenant.LoadPage(ctx, store.Page{Rows: rows})
 		if err != nil {
 			return nil, 0, err
 		}

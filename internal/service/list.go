@@ -6,14 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/internal/screen"
 	"countersign.example/countersign/internal/store"
 	"countersign.example/countersign/policy"
-	"countersign.example/countersign/review"
 )
 
 // list uses the index only to find candidates; what it shows is replayed from the log.
@@ -40,7 +37,7 @@ func (c *call) list(ctx context.Context, r api.ListRequest) (api.Page, error) {
 	if err != nil {
 		return api.Page{}, err
 	}
-	ops, err := c.loadRows(ctx, found)
+	ops, err := c.tenant.LoadPage(ctx, found)
 	page := api.Page{Operations: []api.Brief{}, Cursor: found.Next, Lagging: found.Lagging}
 	for _, op := range ops {
 		if c.reads(op) && wanted(op.Standing()) && (!r.Decidable || c.decidable(op, now)) {
@@ -61,26 +58,4 @@ func (c *call) mightRead(s events.Standing) bool {
 	tier, _ := c.project.Policy.Tier(s.Tier)
 	kind, _ := c.project.Policy.Action(s.Kind)
 	return tier.Admits(c.who, false) || tier.Admits(c.who, true) || (kind.RunBy == events.RunByCaller && c.who.Has(policy.RoleExecutor))
-}
-
-// loadRows need not ask the leader about a cached operation whose row, in an index that has caught up, is at the same event.
-func (c *call) loadRows(ctx context.Context, found store.Page) ([]review.Operation, error) {
-	const together = 16
-	ops := make([]review.Operation, len(found.Rows))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(together)
-	for i, row := range found.Rows {
-		if op, cached := c.tenant.Cached(row.Address); cached && !found.Lagging && op.Head.Seq == row.Seq {
-			ops[i] = op
-			continue
-		}
-		group.Go(func() (err error) {
-			ops[i], err = c.tenant.Load(ctx, row.Address)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return ops, nil
 }

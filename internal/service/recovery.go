@@ -30,7 +30,7 @@ func (c *call) recoveryStatus(ctx context.Context, r api.RecoveryRequest) (api.R
 	if err == nil && page.Lagging {
 		err = store.ErrLagging
 	}
-	ops, loadErr := c.loadRows(ctx, page)
+	ops, loadErr := c.tenant.LoadPage(ctx, page)
 	for _, op := range ops {
 		hold, check := op.HeldBy(recovery), op.Current().Check
 		// A review that nothing has yet tried to run is not being kept waiting by its check.

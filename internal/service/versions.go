@@ -117,7 +117,7 @@ func (c *call) reopenBlocked(ctx context.Context, r api.ReopenBlockedRequest) (a
 	if err = cmp.Or(checkReason(r.Reason), err); err != nil {
 		return api.Batch{}, err
 	}
-	ops, err := c.loadRows(ctx, page)
+	ops, err := c.tenant.LoadPage(ctx, page)
 	batch := api.Batch{Cursor: page.Next}
 	for _, op := range ops {
 		if op.Status == events.StatusBlocked && c.manages(op) {

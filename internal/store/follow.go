@@ -106,6 +106,9 @@ func (t *Tenant) absorb(ctx context.Context, chunk []events.Stored) error {
 		if !c.Open() || len(c.Refs) > 0 || (c.From != "" && c.From != events.ShelfOpen) || c.Unreadable {
 			t.filed.Store(c.Seq)
 		}
+		if c.Unreadable {
+			t.misled.Store(true)
+		}
 	}
 	last := chunk[len(chunk)-1].Seq
 	t.feed.advance(last, changes)

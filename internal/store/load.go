@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
@@ -44,12 +46,36 @@ func (t *Tenant) Load(ctx context.Context, address events.Address) (review.Opera
 		return review.Operation{}, err
 	case op.Head.Seq < known:
 		// An unreadable block looks like a shorter history, from which an effect could run again.
+		t.misled.Store(true)
 		t.logger.Error("quarantined an operation whose last event is missing", "subject", address.Subject(), "seq", known)
 		return review.Quarantined(address, op.Head), nil
 	case op.Exists():
 		t.keep(op, op.Standing(), since)
 	}
 	return op, nil
+}
+
+// LoadPage is Load for each row. The leader is not asked about a cached
+// operation whose row, in an index that has caught up, is at the same event.
+func (t *Tenant) LoadPage(ctx context.Context, page Page) ([]review.Operation, error) {
+	const together = 16
+	ops, trusted := make([]review.Operation, len(page.Rows)), !page.Lagging && !t.misled.Load()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(together)
+	for i, row := range page.Rows {
+		if op, cached := t.Cached(row.Address); cached && trusted && op.Head.Seq == row.Seq {
+			ops[i] = op
+			continue
+		}
+		group.Go(func() (err error) {
+			ops[i], err = t.Load(ctx, row.Address)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return ops, nil
 }
 
 // History returns an operation's events, oldest first, from the log itself. Its

@@ -20,6 +20,7 @@ import (
 	"countersign.example/countersign/internal/store"
 	. "countersign.example/countersign/internal/store/storetest" //nolint:revive,staticcheck // The fixture is this test's vocabulary.
 	"countersign.example/countersign/internal/stream"
+	"countersign.example/countersign/projections"
 	"countersign.example/countersign/review"
 )
 
@@ -196,11 +197,16 @@ func TestALostLastEventDoesNotRewindAnOperation(t *testing.T) {
 	t.Parallel()
 	p := Start(t, brokertest.Start(t), 1)
 	p.Propose(Reviewed, "a")
-	if err := p.Erase(t.Context(), []uint64{p.Do("a", Vote("ann", false)).Head.Seq}); err != nil {
+	rejected := p.Do("a", Vote("ann", false))
+	if err := p.Erase(t.Context(), []uint64{rejected.Head.Seq}); err != nil {
 		t.Fatal(err)
 	}
 	if status := p.Get("a").Status; status != events.StatusQuarantined {
 		t.Errorf("the rejection is gone and the status is %s", status)
+	}
+	page := store.Page{Rows: []projections.Row{{Address: rejected.Address, Seq: rejected.Head.Seq}}}
+	if status := Must(p.LoadPage(t.Context(), page))(t)[0].Status; status != events.StatusQuarantined {
+		t.Errorf("a list shows it as %s", status)
 	}
 }
 
@@ -216,6 +222,34 @@ func TestANewerFormatIsLeftForANewerProcess(t *testing.T) {
 	row, _ := p.Row(op.Address)
 	if _, err := p.Load(t.Context(), op.Address); !errors.Is(err, events.ErrNewerFormat) || row.Standing.Status != events.StatusPending {
 		t.Errorf("error %v, row %+v", err, row)
+	}
+	if _, err := p.LoadPage(t.Context(), store.Page{Rows: []projections.Row{row}}); !errors.Is(err, events.ErrNewerFormat) {
+		t.Errorf("a list gave error %v", err)
+	}
+}
+
+func TestOnlyAPageThatHasCaughtUpIsLoadedFromTheCache(t *testing.T) {
+	t.Parallel()
+	p := Start(t, brokertest.Start(t), 1)
+	proposed := p.Propose(Reviewed, "a")
+	// This process follows nothing, so its cache stays behind.
+	o := p.Store.Options()
+	o.Registry = nil
+	behind := Must(Must(store.New(o))(t).Tenant(t.Context(), Scope.Tenant))(t)
+	Must(behind.Load(t.Context(), proposed.Address))(t)
+	load := func(seq uint64, lagging bool) events.Status {
+		page := store.Page{Rows: []projections.Row{{Address: proposed.Address, Seq: seq}}, Lagging: lagging}
+		return Must(behind.LoadPage(t.Context(), page))(t)[0].Status
+	}
+	approved := p.Do("a", Vote("ann", true))
+	if status := load(proposed.Head.Seq, true); status != events.StatusApproved {
+		t.Errorf("a lagging page shows it as %s", status)
+	}
+	canceled := p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Cancel(events.Act{Version: 1, By: "agent"}, now)
+	})
+	if load(approved.Head.Seq, false) != events.StatusApproved || load(canceled.Head.Seq, false) != events.StatusCanceled {
+		t.Error("the cache is used for a row at another event, or not for one at its own")
 	}
 }
 

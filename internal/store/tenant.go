@@ -31,6 +31,8 @@ type Tenant struct {
 	live    atomic.Bool
 	// filed is the last sequence that changed a finished row or a reference, which only the bucket holds.
 	filed atomic.Uint64
+	// misled says that a row may not show its operation's head: an event was unreadable, or has gone missing.
+	misled atomic.Bool
 
 	mu       sync.Mutex
 	watchers map[events.Address][]chan struct{}
