@@ -191,6 +191,24 @@ func TestAnAppliedDemandForAVerifierHoldsBackDispatch(t *testing.T) {
 	}
 }
 
+func TestAnAppliedDemandForAVerifierRefusesBegin(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, strings.Replace(base, "[requester]", "[requester, executor]", 1), func(o *host.Options) {
+		o.Verifiers = map[host.Target]verifiers.Verifier{host.TargetOf("acme", "billing", "checked"): verifiers.Func(nil)}
+	})
+	const kind = `{"run_by":"caller","rules":[{"then":"allow"}]}`
+	must(client.Call(t.Context(), h.Client("ops"), api.Apply, api.ApplyRequest{Policy: jsontext.Value(
+		`{"tiers":{"default":{"quorum":1,"require_verifier":true}},"actions":{"checked":` + kind + `,"bare":` + kind + `}}`)}))
+	for kind, code := range map[string]string{"checked": "", "bare": "no_verifier"} {
+		step, err := client.Call(t.Context(), h.Client("agent"), api.Begin, api.BeginRequest{
+			ProposeRequest: api.ProposeRequest{Kind: kind, ID: kind, Action: jsontext.Value(`{}`)}, Nonce: strings.Repeat("n", api.MinSecret),
+		})
+		if api.CodeOf(err) != code || (step.Next == api.NextRun) != (code == "") {
+			t.Errorf("begin of %s: %s, %v", kind, step.Next, err)
+		}
+	}
+}
+
 func TestExtensionsOverNATS(t *testing.T) {
 	t.Parallel()
 	lines, calls := target(t)

@@ -90,7 +90,7 @@ func (h *host) startService(parts *stack) error {
 	}
 	s := service.New(service.Options{
 		Store: h.store, Keys: h.keys, Gate: h.gate, Source: h.Source, Terms: h.targetTerms, Registry: h.registry, Log: h.Log, Now: now,
-		WebURL: h.webURL(),
+		WebURL: h.webURL(), LacksVerifier: h.lacksVerifier,
 	})
 	if err := h.openDoors(parts, s); err != nil {
 		return err
@@ -105,4 +105,9 @@ func (h *host) startService(parts *stack) error {
 func (h *host) targetTerms(scope events.Scope, kind string) events.TargetTerms {
 	project, _ := h.current.Load().Project(scope)
 	return project.Targets[kind].Terms(kind)
+}
+
+// lacksVerifier can tell only in a process that holds the reconciler's targets.
+func (h *host) lacksVerifier(scope events.Scope, kind string) bool {
+	return h.runs(Reconciler) && !h.targets.Get(scope, kind).CanVerify()
 }

@@ -128,6 +128,10 @@ func (c *call) intend(ctx context.Context, op review.Operation, intent events.In
 	case op.HeldBy(ruling.Recovery) != review.NotHeld:
 		return op.AskCheck(ruling.Recovery, now)
 	}
+	// A policy can be applied after the config has been checked.
+	if tier := c.project.Policy.NeedsVerifier(op.Kind); tier != "" && c.LacksVerifier != nil && c.LacksVerifier(c.caller.Scope, op.Kind) {
+		return nil, refuse("no_verifier", "tier %s requires a verifier; add targets.%s.verify to the config", tier, op.Kind)
+	}
 	intent.Target, intent.Authority, intent.Executor = c.Terms(c.caller.Scope, op.Kind), ruling.Authority, c.caller.Name
 	if c.project.Policy.RunAudit {
 		intent.Journal = c.journalOf(c.caller.Name, intent.Correlation.Run).Handle

@@ -37,6 +37,8 @@ type Options struct {
 	Source sensitive.Source
 	// Terms gives the attempts, lag and dedupe window of a caller-run kind.
 	Terms func(scope events.Scope, kind string) events.TargetTerms
+	// LacksVerifier, if set, reports that a kind is known to have none.
+	LacksVerifier func(scope events.Scope, kind string) bool
 	// WebURL is where browsers reach the inbox.
 	WebURL   string
 	Registry prometheus.Registerer
