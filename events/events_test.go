@@ -110,6 +110,12 @@ func TestOpen(t *testing.T) {
 	if edited, _ := got.Event.(events.Edited); string(edited.Action) != exactAction || !got.Time.Equal(sample().Time) || got.Prev != sample().Prev {
 		t.Errorf("the record came back changed: %+v", got)
 	}
+	resigned := func(old, with string) func(*events.Stored) {
+		return func(s *events.Stored) {
+			s.Data = bytes.Replace(data, []byte(old), []byte(with), 1)
+			s.Signature = review.Sign(s.Data)
+		}
+	}
 	for cause, spoil := range map[string]func(*events.Stored){
 		"signature is wrong": func(s *events.Stored) { s.Data = bytes.Replace(data, []byte("10.10"), []byte("90.10"), 1) },
 		"wrong key":          func(s *events.Stored) { s.Signature = ledger.Sign(data) },
@@ -117,6 +123,12 @@ func TestOpen(t *testing.T) {
 		"revoked":            func(s *events.Stored) { s.Seq = 51 },
 		"moved":              func(s *events.Stored) { s.Subject += "b" },
 		"published again":    func(s *events.Stored) { s.After = new(uint64(9)) },
+		"key is not trusted": func(s *events.Stored) { s.Seq = 1 },
+		"another subject":    func(s *events.Stored) { s.Subject = strings.Replace(s.Subject, "acme", "rival", 1) },
+		"type is not valid":  resigned(".edited", ".invented"),
+		"format, revision":   resigned(`"format":1`, `"format":0`),
+		"revision or type":   resigned(`"revision":2`, `"revision":0`),
+		"not fit its type":   resigned(`"event":{`, `"event":null,"other":{`),
 		"out of turn":        func(s *events.Stored) { s.After = nil },
 		"not a CloudEvent":   func(s *events.Stored) { s.Data = []byte("{"); s.Signature = review.Sign(s.Data) },
 	} {
@@ -127,10 +139,20 @@ func TestOpen(t *testing.T) {
 		}
 	}
 	newer := good
-	newer.Data = bytes.Replace(data, []byte(`"format":1`), []byte(`"format":2`), 1)
-	newer.Signature = review.Sign(newer.Data)
+	resigned(`"format":1`, `"format":2`)(&newer)
 	if _, err := events.Open(newer, keys); !errors.Is(err, events.ErrNewerFormat) {
 		t.Errorf("a newer format gives %v", err)
+	}
+}
+
+func TestAKeyHasOneUseAndIsRevokedOnce(t *testing.T) {
+	id := newSigner().ID
+	keys := must(events.Keyring{}.With(id, events.ReviewKey, 1))
+	if _, err := keys.With(id, events.LedgerKey, 2); err == nil || keys.Live(id, events.LedgerKey) || !keys.Live(id, events.ReviewKey) {
+		t.Errorf("the review key serves the ledger too (%v)", err)
+	}
+	if _, err := must(keys.Without(id, 5)).Without(id, 9); err == nil {
+		t.Error("a second revocation would make the key valid for longer")
 	}
 }
 

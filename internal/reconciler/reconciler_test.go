@@ -1,6 +1,7 @@
 package reconciler_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -162,6 +163,59 @@ func TestAControlChangeBlocksJustWhatItTouches(t *testing.T) {
 	p.Apply(document)
 	for i := 1; i < 40; i++ {
 		blocked(fmt.Sprint(i), events.CausePolicyReplaced)
+	}
+}
+
+// lenient is a host's authority that knows everyone and allows everything.
+type lenient struct{}
+
+func (lenient) Principal(context.Context, events.Scope, string) (events.Principal, error) {
+	return events.Principal{Roles: []string{policy.RoleRequester, policy.RoleReviewer}}, nil
+}
+
+func (lenient) Authorize(context.Context, policy.Case) (policy.Grant, error) {
+	return policy.Grant{Allowed: true}, nil
+}
+
+func TestABarHereBlocksWhateverTheHostsAuthoritySays(t *testing.T) {
+	t.Parallel()
+	reviewer := []string{policy.RoleReviewer}
+	for name, bar := range map[string]func(*Process){
+		"a revoked voter":     func(p *Process) { p.Order(events.PrincipalRevoked{Project: Scope.Project, Name: "ann"}) },
+		"a revoked requester": func(p *Process) { p.Order(events.PrincipalRevoked{Project: Scope.Project, Name: "agent"}) },
+		"a disabled voter":    func(p *Process) { p.Apply(Policy(), events.Principal{Name: "ann", Roles: reviewer, Disabled: true}) },
+		"a declared conflict": func(p *Process) {
+			p.Apply(Policy(), events.Principal{Name: "ann", Roles: reviewer, Conflicts: []string{"agent"}})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := Start(t, brokertest.Start(t), 1)
+			p.Run(reconciler.New(reconciler.Options{Store: p.Store, Gate: policy.Gate{Outside: lenient{}}}).Run)
+			p.Propose(Reviewed, "a")
+			p.Do("a", Vote("ann", true))
+			bar(p)
+			p.Await("a", events.StatusBlocked)
+		})
+	}
+}
+
+func TestAfterALossTheTargetIsAskedOnlyOnceALostCallWouldShow(t *testing.T) {
+	t.Parallel()
+	const timeout, lag = 300 * time.Millisecond, 200 * time.Millisecond
+	p, asked := Start(t, brokertest.Start(t), 1), make(chan time.Time, 16)
+	target := &Target{OnVerify: func() { asked <- p.Store.Now() }}
+	reconcile(p, p.Targets(targets.Config{Timeout: events.Duration(timeout), Lag: new(events.Duration(lag))}, target.Env(), Allowed))
+	address := p.Propose(Allowed, "a").Address
+	p.Order(events.RecoveryStarted{Cause: events.UnexplainedGap})
+	p.Order(events.RecoveryConfirmed{Project: Scope.Project})
+	loss := p.Recovery(address)
+	p.Do("a", func(op review.Operation, now time.Time) (events.Event, error) {
+		return op.Release(loss, events.Released{}, now)
+	})
+	p.AwaitThat("a", "is cleared", func(op review.Operation) bool { return op.HeldBy(loss) == review.NotHeld })
+	if after := (<-asked).Sub(loss.At); after < timeout+lag {
+		t.Errorf("the target was asked %s after the loss", after)
 	}
 }
 

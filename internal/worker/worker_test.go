@@ -81,6 +81,16 @@ func TestASlowVerdictFollowsItsOutcome(t *testing.T) {
 	}
 }
 
+// beforeIntent runs once, while the first intent is on its way to the server.
+func beforeIntent(interfere func()) nats.Option {
+	once := sync.OnceFunc(interfere)
+	return brokertest.OnWrite(func(out []byte) {
+		if bytes.Contains(out, []byte("countersign.intent")) {
+			once()
+		}
+	})
+}
+
 func TestWhatChangesAfterTheDecisionStillStopsTheCall(t *testing.T) {
 	t.Parallel()
 	for class, interfere := range map[string]func(admin, w *Process){
@@ -92,12 +102,7 @@ func TestWhatChangesAfterTheDecisionStillStopsTheCall(t *testing.T) {
 			t.Parallel()
 			p, target := Start(t, brokertest.Start(t), 1), &Target{}
 			var w atomic.Pointer[Process]
-			var once sync.Once
-			w.Store(p.Another(brokertest.OnWrite(func(out []byte) {
-				if bytes.Contains(out, []byte("countersign.intent")) {
-					once.Do(func() { interfere(p, w.Load()) })
-				}
-			})))
+			w.Store(p.Another(beforeIntent(func() { interfere(p, w.Load()) })))
 			work(w.Load(), targets.Config{MaxAttempts: 1}, target, Reviewed)
 			p.Propose(Reviewed, "a")
 			p.Do("a", Vote("ann", true))
@@ -113,6 +118,17 @@ func TestWhatChangesAfterTheDecisionStillStopsTheCall(t *testing.T) {
 				p.Await("a", events.StatusCompleted)
 			}
 		})
+	}
+}
+
+func TestALossFoundAfterTheDecisionStopsTheCall(t *testing.T) {
+	t.Parallel()
+	p, target := Start(t, brokertest.Start(t), 1), &Target{}
+	work(p.Another(beforeIntent(func() { p.Order(events.RecoveryStarted{Cause: events.UnexplainedGap}) })), targets.Config{}, target, Allowed)
+	p.Propose(Allowed, "a")
+	op := p.AwaitThat("a", "has an outcome", func(op review.Operation) bool { return op.Current().Effect.Last().Reported() })
+	if r := op.Current().Effect.Last().Result; r.Class != events.ClassPaused || target.Calls("a") != 0 {
+		t.Errorf("result %+v after %d calls", r, target.Calls("a"))
 	}
 }
 
