@@ -75,3 +75,11 @@ func TestNoWindowEverHoldsMoreThanTheBudget(t *testing.T) {
 		}
 	})
 }
+
+func TestABudgetOfCountsAloneAdmitsItsCount(t *testing.T) {
+	budget := judge(t, compile(t, `"sum": 5000, "of": "action.amount"`, `"count": 1`), "refund", small).Budget
+	spent, first := budget.Spend(events.BudgetSpent{}, now)
+	if _, second := budget.Spend(spent, now); !first || second {
+		t.Errorf("the first fits: %v; the second: %v", first, second)
+	}
+}

@@ -1,13 +1,17 @@
 package service_test
 
 import (
+	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"countersign.example/countersign/api"
 	"countersign.example/countersign/events"
 	"countersign.example/countersign/host"
+	"countersign.example/countersign/policy"
 )
 
 // unattended has no worker or reconciler, so whatever stops an operation is the command's own check.
@@ -36,6 +40,29 @@ func TestACommandItselfBlocksWhatHasLostItsAuthority(t *testing.T) {
 	for _, id := range []string{"begun", "voted"} {
 		equal(t, id, w.types(id), "proposed approved authorization-denied")
 	}
+}
+
+// fickle is an authority whose consent runs out.
+type fickle struct{ left atomic.Int32 }
+
+func (*fickle) Principal(context.Context, events.Scope, string) (events.Principal, error) {
+	return events.Principal{Roles: []string{policy.RoleRequester, policy.RoleExecutor}}, nil
+}
+
+func (f *fickle) Authorize(context.Context, policy.Case) (policy.Grant, error) {
+	return policy.Grant{Allowed: f.left.Add(-1) >= 0, Delegation: "vault://the-credential"}, nil
+}
+
+func TestAuthorityThatGoesWhileTheIntentIsStoredStopsBegin(t *testing.T) {
+	authority := &fickle{}
+	w := start(t, setup{host: func(o *host.Options) {
+		unattended.host(o)
+		o.Authority = authority
+	}})
+	authority.left.Store(2) // For the proposal and the intent.
+	step := do(w, "agent", api.Begin, beginning("mail", "m", 0))
+	equal(t, "next, outcome and class", fmt.Sprint(step.Next, " ", step.Outcome, " ", step.Receipt.Class), "wait failed_before_send "+events.ClassAuthorityGone)
+	equal(t, "the credential is stored", strings.Contains(w.raw("agent", "history", `{"id":"m"}`), "the-credential"), false)
 }
 
 func TestAPauseHoldsBackBegin(t *testing.T) {

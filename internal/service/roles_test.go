@@ -2,6 +2,7 @@ package service_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,6 @@ func TestVerbsThatNameNoOperationNeedTheirRole(t *testing.T) {
 			t.Errorf("%s by a reviewer: %s", verb, reply)
 		}
 	}
-	w.apply("rival:  {roles: [requester]}", "rival: {roles: [requester], disabled: true}", false)
 	gone := w.as("ann")
 	do(w, "ops", api.RevokePrincipal, api.RevokeRequest{Name: "ann"})
 	if _, err := client.Call(w.ctx, gone, api.Describe, struct{}{}); api.CodeOf(err) != api.CodeForbidden {
@@ -81,6 +81,7 @@ func TestADeletedOperationIsGoneForEveryVerbButTheKeepers(t *testing.T) {
 	w := start(t, setup{})
 	w.propose("refund", "r", 1)
 	w.settles("r", events.StatusCompleted)
+	equal(t, "its requester's lookup", do(w, "agent", api.Lookup, api.LookupRequest{ID: "r"}).Receipt.Status, http.StatusCreated)
 	do(w, "ops", api.Delete, why("r"))
 	refused(w, api.CodeNotFound, "agent", api.Cancel, act("r", 1))
 	refused(w, api.CodeNotFound, "ops", api.Verify, ref("r"))

@@ -57,5 +57,6 @@ func TestARunAuditSettlesOnlyWhatTheJournalAndTheTargetBothShow(t *testing.T) {
 	refused(w, "run_sealed", "agent", api.Mark, api.MarkRequest{Run: "gap", RunMarker: other})
 	refused(w, api.CodeForbidden, "runner", api.Seal, api.SealRequest{Run: "unsealed", Harness: "agent"})
 	do(w, "ops", api.Seal, api.SealRequest{Run: "unsealed", Harness: "agent"})
+	equal(t, "a second seal mends a cut tail", do(w, "ops", api.Seal, api.SealRequest{Run: "cut tail", Harness: "agent", Count: 1}).Gapless, false)
 	equal(t, "verified once sealed", w.settles("unsealed", events.StatusCompleted).Verified, true)
 }
