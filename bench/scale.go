@@ -112,7 +112,8 @@ func (b *backlog) warm() {
 		get = append(get, seconds(func() { must(b.reviewer.Get(b.ctx, id)) }))
 		vote = append(vote, seconds(func() { must(b.reviewer.Reject(b.ctx, id, 1, "")) }))
 	}
-	for range 300 {
+	// These outlast a collection of the large heap, which the first gets set off.
+	for range 5000 {
 		page = append(page, seconds(func() { b.inbox.get("/queue/" + bench.Scope(0).String()) }))
 	}
 	report("median ms: first get, warm get, vote, first inbox page", "%.3f  %.3f  %.3f  %.3f",
