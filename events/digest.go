@@ -88,6 +88,9 @@ func Canonical(value jsontext.Value) (jsontext.Value, error) {
 			copied = end
 		}
 	}
+	if _, values := dec.StackIndex(0); values > 1 {
+		return nil, errors.New("there is more than one JSON value") // Rewritten, two numbers could read as one.
+	}
 	out = append(out, value[copied:]...)
 	return out, out.Format(jsontext.ReorderRawObjects(true))
 }

@@ -56,7 +56,7 @@ func FuzzOpenNeedsTheSignature(f *testing.F) {
 }
 
 func FuzzCanonical(f *testing.F) {
-	for _, seed := range []string{`{"b":1.0,"a":[10.10,-0,1e400,9007199254740993,"\u00e9"]}`, `1 2`, `1e-400`, ``} {
+	for _, seed := range []string{`{"b":1.0,"a":[10.10,-0,1e400,9007199254740993,"\u00e9"]}`, `1 2`, `1-0`, `1e-400`, ``} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
