@@ -22,11 +22,8 @@ func TestVerbsThatNameNoOperationNeedTheirRole(t *testing.T) {
 			t.Errorf("%s by a reviewer: %s", verb, reply)
 		}
 	}
-	gone := w.as("ann")
 	do(w, "ops", api.RevokePrincipal, api.RevokeRequest{Name: "ann"})
-	if _, err := client.Call(w.ctx, gone, api.Describe, struct{}{}); api.CodeOf(err) != api.CodeForbidden {
-		t.Errorf("describe by a revoked principal: %v", err)
-	}
+	refused(w, api.CodeForbidden, "ann", api.Describe, struct{}{})
 	equal(t, "revoked again", do(w, "ops", api.RevokePrincipal, api.RevokeRequest{Name: "ann"}).Changed, false)
 	refused(w, "no_recovery", "ops", api.RecoveryConfirm, struct{}{})
 	refused(w, "no_recovery", "ops", api.RecoveryEnd, struct{}{})

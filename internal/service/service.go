@@ -67,11 +67,12 @@ func New(o Options) *Service {
 // Handle runs a verb from its JSON request. The reply is always JSON; the refusal,
 // if there is one, is also in it.
 func (s *Service) Handle(ctx context.Context, caller api.Caller, verb string, body []byte) ([]byte, *api.Error) {
-	size := len(body)
-	if len(bytes.TrimSpace(body)) == 0 {
-		body = []byte("{}")
-	}
-	reply, refusal := s.run(ctx, caller, verb, size, func(e Endpoint) (any, error) { return e.decode(body) })
+	reply, refusal := s.run(ctx, caller, verb, len(body), func(e Endpoint) (any, error) {
+		if len(bytes.TrimSpace(body)) == 0 {
+			return e.decode([]byte("{}"))
+		}
+		return e.decode(body)
+	})
 	if refusal == nil {
 		// Screening has refused duplicate names, so they are not looked for again.
 		data, err := json.Marshal(reply, events.Verbatim, jsontext.AllowDuplicateNames(true))

@@ -5,7 +5,6 @@ package chaos_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"countersign.example/countersign/internal/freeport"
 	"countersign.example/countersign/internal/keys"
+	"countersign.example/countersign/internal/private"
 )
 
 // newServe is a cluster of one process, which holds every role and the server.
@@ -20,10 +20,7 @@ func newServe(t *testing.T) *cluster {
 	c, address := newSite(t), freeport.Pick().String()
 	c.callerURL = "nats://" + address
 	config := fmt.Sprintf("listen: {nats: %q, http: \"127.0.0.1:0\"}\n%s", address, configFor(c.target.URL))
-	if err := os.Mkdir(filepath.Dir(c.layout.Config()), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(c.layout.Config(), []byte(config), 0o600); err != nil {
+	if err := private.WriteFile(c.layout.Config(), []byte(config)); err != nil {
 		t.Fatal(err)
 	}
 	serve := c.layout.Pool(bin, keys.Service, "serve")
@@ -38,8 +35,9 @@ func newServe(t *testing.T) *cluster {
 // visit has a copy of a pool join for a while, so that serve is no longer its server's only writer.
 func (n *nemesis) visit(pool keys.Name, during func(*rand.Rand) bool) func(*rand.Rand) bool {
 	return func(r *rand.Rand) bool {
-		visitor := n.layout.Pool(bin, pool, "visiting-"+string(pool))
-		visitor.Args = []string{"--config", n.layout.Config(), "--dir", string(keys.Service), "--nats", n.callerURL, "--http", "127.0.0.1:0"}
+		// It runs on serve's data folder, which holds every key.
+		visitor := n.layout.Pool(bin, keys.Service, "visiting-"+string(pool), "--nats", n.callerURL, "--http", "127.0.0.1:0")
+		visitor.Path = filepath.Join(bin, string(pool))
 		n.start(visitor)
 		defer n.end(visitor, pick(r, syscall.SIGTERM, syscall.SIGKILL))
 		return during(r)
